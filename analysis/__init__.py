@@ -1,0 +1,1 @@
+"""From logs and images to betas, decoding and reports; and the BOLD simulator."""

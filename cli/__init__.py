@@ -1,0 +1,1 @@
+"""The `striate` command, and the workflows that cross packages."""

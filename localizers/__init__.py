@@ -1,0 +1,1 @@
+"""Stimuli that locate cortex, and the schedules that use them."""

@@ -1,0 +1,83 @@
+"""After the run: rebuilding files from journals, and recording the user's decisions about a run."""
+
+from dataclasses import dataclass
+from itertools import groupby
+from pathlib import Path
+
+from filelock import Timeout
+
+from striate.presentation.attempts import decisions_file, holding, publish, read_decisions
+from striate.presentation.export import export
+from striate.presentation.journal_writer import collect_spare
+from striate.protocols.errors import StriateError
+from striate.protocols.files import write_json
+from striate.protocols.runlog import RunLog, read_runlog
+from striate.protocols.study import Attempt, Run, Study
+
+
+@dataclass(frozen=True)
+class Recovered:
+    attempt: Attempt
+    log: RunLog
+    events: Path
+
+
+def recover(study: Path | str) -> list[Recovered]:
+    """Rebuild the files of every attempt whose journal holds more than they do, or whose BIDS files are gone.
+
+    Runs still going are left alone, and so are attempts that ended before their first pulse.
+    """
+    opened, recovered = Study.open(study), []
+    for run, attempts in groupby(opened.attempts(), lambda attempt: attempt.run):
+        offsets = read_decisions(opened, run).offset_volumes
+        rebuilt = [attempt for attempt in attempts if _refresh(attempt, offsets.get(attempt.number))]
+        was_missing = not (bids := opened.bids_file(run, "events.tsv")).exists()
+        for number, events in publish(opened, run).items():
+            attempt = opened.attempt(run, number)
+            if (attempt in rebuilt or (was_missing and events == bids)) and (log := read_runlog(attempt.sidecar)):
+                recovered.append(Recovered(attempt, log, events))
+    return recovered
+
+
+def _refresh(attempt: Attempt, offset_volumes: int | None) -> bool:
+    """Export an attempt if its files are missing or out of date, and say whether that happened."""
+    try:
+        with holding(attempt):
+            collect_spare(attempt)
+            if not attempt.best_journal.exists():
+                return False
+            log = read_runlog(attempt.sidecar) if (attempt.folder / "events.tsv").exists() else None
+            if log and (log.journal_bytes, log.timing.offset_volumes) == (attempt.best_journal.stat().st_size, offset_volumes):
+                return False
+            return export(attempt, offset_volumes) is not None
+    except Timeout:
+        return False
+
+
+def amend(study: Path | str, run: str, *, keep: int | None = None, offset_volumes: int | None = None) -> Path:
+    """Choose which attempt at `run` counts, or state its offset; return the rewritten events file.
+
+    `run` is any name that starts like `sub-01_task-occlusionblock_run-01`. `offset_volumes` is how many
+    volumes of the image precede the one that the pulses take as first: 1 if the first pulse was missed,
+    0 if image and pulses differ only at the end. The journal is not changed.
+    """
+    opened, name = Study.open(study), Run.parse(Path(run).name)
+    if keep is None and offset_volumes is None:
+        raise StriateError("Nothing to amend. Give --keep, --offset or both.")
+    decisions, attempts = read_decisions(opened, name), opened.attempts(name)
+    for attempt in attempts:
+        _refresh(attempt, decisions.offset_volumes.get(attempt.number))
+    if not (files := publish(opened, name)):
+        raise StriateError(f"{opened.sourcedata} holds no attempt at {name.stem} that reached its first pulse.")
+    bids = opened.bids_file(name, "events.tsv")
+    if keep is not None:
+        if keep not in files:
+            raise StriateError(f"--keep is {keep}, but {name.stem} has the attempts {', '.join(map(str, files))}.")
+        decisions.keep, decisions.among = keep, attempts[-1].number
+    number = keep or next(number for number, events in files.items() if events == bids)
+    if offset_volumes is not None:
+        decisions.offset_volumes[number] = offset_volumes
+    write_json(decisions_file(opened, name), decisions.model_dump(mode="json"))
+    _refresh(opened.attempt(name, number), decisions.offset_volumes.get(number))
+    publish(opened, name)
+    return bids

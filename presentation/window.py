@@ -1,0 +1,133 @@
+"""The real PsychoPy window."""
+
+import os
+import sys
+from collections.abc import Mapping
+
+import numpy as np
+from PIL import Image
+
+from striate.presentation.clock import Clock
+from striate.presentation.display import Display
+from striate.presentation.sprites import Sprite
+from striate.protocols.errors import StriateError, needs_extra
+from striate.protocols.rig import Screen
+from striate.protocols.schedule import Scene
+
+
+def has_screen() -> bool:
+    return sys.platform != "linux" or bool(os.environ.get("DISPLAY"))
+
+
+class Window(Display):
+    """Holds every picture as a texture, one texel to a pixel, so a frame is a few draw calls."""
+
+    def __init__(self, screen: Screen, background: int, clock: Clock) -> None:
+        if not has_screen():
+            raise StriateError("There is no screen (DISPLAY is not set). To rehearse, add --emulate --headless.")
+        try:
+            with needs_extra("console"):
+                import pyglet
+                from psychopy import logging
+
+                logging.console.setLevel(logging.ERROR)
+                from psychopy import visual
+
+            _check_screen_exists(screen.number)
+            self.psychopy = visual.Window(
+                screen.size_px,
+                screen=screen.number,
+                fullscr=screen.fullscreen,
+                color=(background,) * 3,
+                colorSpace="rgb255",
+                units="pix",
+                allowGUI=False,
+                checkTiming=False,
+                autoLog=False,
+            )
+        except StriateError:
+            raise
+        except Exception as error:  # pyglet has an exception class for each way in which GL can be missing
+            raise StriateError(f"No window could be opened: {error}. Check the screen and its driver.") from error
+        super().__init__(clock, 1 / screen.refresh_hz)
+        self.paced = True
+        self._screen, self._finish_drawing = screen, pyglet.gl.glFinish
+        self._stims: dict[str, visual.ImageStim] = {}
+        if (size_px := tuple(int(n) for n in self.psychopy.size)) != screen.size_px:
+            self.close()
+            raise StriateError(
+                f"The window has {size_px[0]} x {size_px[1]} pixels, but the rig's screen.size_px is "
+                f"{list(screen.size_px)}. Correct the rig file or the screen's resolution."
+            )
+
+    def load(self, sprites: Mapping[str, Sprite]) -> None:
+        """Upload the pictures and draw each once, unseen, since a first draw is slow."""
+        from psychopy import visual
+
+        width_px, height_px = self._screen.size_px
+        for name, (image, left, top) in sprites.items():
+            centre = (left + (image.width - width_px) / 2, (height_px - image.height) / 2 - top)
+            self._stims[name] = visual.ImageStim(
+                self.psychopy, image, pos=centre, size=image.size, interpolate=False, autoLog=False
+            )
+            self._stims[name].draw()
+            self._finish_drawing()
+        self.psychopy.clearBuffer()
+
+    def lock_to_refresh(self, scene: Scene) -> float:
+        """Measure the refresh rate and return it. If it is the rig's, the screen paces frames from now on."""
+        self.paced = False
+        flips_s = [self.show(scene) for _ in range(60)]
+        frame_s = float(np.median(np.diff(flips_s[20:])))
+        self.paced = not self._screen.vsync or abs(frame_s * self._screen.refresh_hz - 1) > 0.02
+        if not self.paced:
+            self.frame_s = frame_s
+        return 1 / frame_s
+
+    def _draw(self, scene: Scene) -> None:
+        for name in scene.stimulus + scene.fixation:
+            self._stims[name].draw()
+
+    def show(self, scene: Scene) -> float:
+        due_s = self.next_refresh()
+        self._draw(scene)
+        if self.paced:
+            self._finish_drawing()
+            self._clock.sleep_until(due_s)
+        stamps: list[float] = []
+        self.psychopy.callOnFlip(lambda: stamps.append(self._clock.now()))
+        self.psychopy.flip()
+        self._refreshed_s = due_s if self.paced else stamps[0]
+        return stamps[0]
+
+    def screenshot(self, scene: Scene) -> Image.Image:
+        """`scene` as the graphics driver draws it, without showing it."""
+        self._draw(scene)
+        self.psychopy.getMovieFrame(buffer="back")
+        self.psychopy.clearBuffer()
+        image: Image.Image = self.psychopy.movieFrames.pop()
+        return image
+
+    def close(self) -> None:
+        self._stims.clear()
+        self.psychopy.close()
+
+
+def _check_screen_exists(number: int) -> None:
+    """PsychoPy would only warn, and show the stimulus on the operator's screen."""
+    from pyglet import canvas
+
+    n_screens = len(canvas.get_display().get_screens())
+    if number < n_screens:
+        return
+    if sys.platform == "linux":
+        try:
+            canvas.Display(x_screen=number)
+        except canvas.xlib.NoSuchDisplayException:
+            pass
+        else:
+            return
+    raise StriateError(
+        f"The rig's screen.number is {number}, but this computer has {n_screens} screen(s), numbered from 0. "
+        "Switch the projector on, or correct the rig file."
+    )

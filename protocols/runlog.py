@@ -1,0 +1,79 @@
+"""What the sidecar of an events file says about its run, under the key `Striate`.
+
+It holds no dates, host names or paths, so it can be shared, and the analysis needs nothing else.
+"""
+
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import BaseModel
+
+from striate.protocols.files import FORMAT_VERSION, check_format, read_json
+from striate.protocols.settings import validate
+
+SIDECAR_KEY = "Striate"
+Status = Literal["complete", "aborted", "failed", "interrupted"]
+
+
+class Timing(BaseModel, frozen=True):
+    tr_s: float
+    """The protocol's, unless the pulses show another."""
+    n_volumes: int
+    """Stored volumes that the pulses account for."""
+    verified: bool
+    """False with fewer than two pulses: onsets then rest on the start signal and the nominal TR."""
+    offset_volumes: int | None
+    """The user's statement of how many stored volumes precede the one the pulses take as first."""
+    recorded_s: float
+    """When the stimulus, or the record of it, ended."""
+    n_pulses: int
+    n_missed: int
+    n_doubled: int
+    n_stray: int
+    drift_ppm: float
+    jitter_ms: float
+    n_frames: int
+    n_dropped: int
+    worst_interval_ms: float
+    worst_onset_error_ms: float
+    refresh_hz: float
+
+
+class Behaviour(BaseModel, frozen=True):
+    n_probes: int
+    n_hits: int
+    n_false_alarms: int
+    median_response_s: float | None
+    n_fixation_breaks: int
+    gaze_valid: float | None
+    """Share of the stimulus time with usable gaze; None without a tracker."""
+
+
+class RunLog(BaseModel, frozen=True):
+    format_version: int = FORMAT_VERSION
+    attempt: int
+    status: Status
+    complete: bool
+    counts: bool
+    """Whether the analysis uses it: complete, or kept by the operator."""
+    emulated: bool
+    practice: bool
+    timing: Timing
+    behaviour: Behaviour
+    warnings: list[str]
+    class_sets: dict[str, list[str]]
+    never_adjacent: list[tuple[str, str]]
+    seed: int
+    protocol: dict[str, Any]
+    stimulus_hashes: dict[str, str]
+    software: dict[str, str]
+    journal_bytes: int
+    """The length of the journal that this was derived from."""
+
+
+def read_runlog(sidecar: Path) -> RunLog | None:
+    """The log in an events sidecar; None if there is no such file or striate did not write it."""
+    if not sidecar.is_file() or not isinstance(log := read_json(sidecar).get(SIDECAR_KEY), dict):
+        return None
+    check_format(log.get("format_version"), sidecar)
+    return validate(RunLog, log, sidecar)
