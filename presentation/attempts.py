@@ -104,7 +104,9 @@ def publish(study: Study, run: Run) -> dict[int, Path]:
         return {}
     counting = [attempt for attempt, log in logs.items() if log.complete]
     counting += [attempt for attempt in logs if attempt.number == decisions.keep]
-    counting += [attempt for attempt, log in logs.items() if log.complete and attempt.number > decisions.among]
+    counting += [
+        attempt for attempt, log in logs.items() if log.complete and attempt.number > decisions.among
+    ]
     chosen = (counting or list(logs))[-1]
     log = logs[chosen].model_copy(update={"counts": bool(counting)})
 
@@ -121,7 +123,9 @@ def publish(study: Study, run: Run) -> dict[int, Path]:
             write_bytes(target, source.read_bytes())
         else:
             target.unlink(missing_ok=True)
-    return {attempt.number: attempt.folder / "events.tsv" for attempt in logs} | {chosen.number: study.bids_file(run, "events.tsv")}
+    return {attempt.number: attempt.folder / "events.tsv" for attempt in logs} | {
+        chosen.number: study.bids_file(run, "events.tsv")
+    }
 
 
 def _set_aside(path: Path, name: str, attempts: list[Attempt]) -> None:

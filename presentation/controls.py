@@ -46,7 +46,9 @@ class Controls:
                 signals = source.poll()
             except OSError as error:
                 del self._sources[device]
-                records.append({"kind": "alarm", "message": "An input device was lost.", "detail": f"{device}: {error}"})
+                records.append(
+                    {"kind": "alarm", "message": "An input device was lost.", "detail": f"{device}: {error}"}
+                )
                 continue
             for time_s, name in signals:
                 if meaning := self._meanings.get((device, name)):
@@ -57,7 +59,9 @@ class Controls:
                         self._abort_requested, self._abort_key_s = True, float("-inf")
                     else:
                         self._abort_key_s = time_s
-                        records.append({"kind": "notice", "message": "Press Escape twice in a second to abort."})
+                        records.append(
+                            {"kind": "notice", "message": "Press Escape twice in a second to abort."}
+                        )
                 elif self._beats_like_pulse((device, name), time_s):
                     message = f"{name!r} arrives once per TR, but is not the rig's scanner.pulse."
                     records.append({"kind": "alarm", "message": message})

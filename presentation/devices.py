@@ -21,7 +21,9 @@ from striate.protocols.plan import Plan
 from striate.protocols.stepping import Record
 
 
-def _open_window(stack: ExitStack, plan: Plan, sprites: Mapping[str, Sprite], clock: Clock) -> tuple[Window, float]:
+def _open_window(
+    stack: ExitStack, plan: Plan, sprites: Mapping[str, Sprite], clock: Clock
+) -> tuple[Window, float]:
     window = stack.enter_context(closing(Window(plan.rig.screen, plan.protocol.background, clock)))
     window.load(sprites)
     return window, window.lock_to_refresh(plan.schedule.rest)
@@ -39,7 +41,9 @@ def _start_tracker(devices: Devices, tracker: eyelink.EyeLink) -> None:
 
 
 @contextmanager
-def real_devices(plan: Plan, sprites: Mapping[str, Sprite], *, track: bool, calibrate: bool) -> Iterator[Devices]:
+def real_devices(
+    plan: Plan, sprites: Mapping[str, Sprite], *, track: bool, calibrate: bool
+) -> Iterator[Devices]:
     """The rig's own screen, keyboard, serial ports and tracker."""
     rig, clock = plan.rig, RealClock()
     with ExitStack() as stack:
@@ -51,7 +55,9 @@ def real_devices(plan: Plan, sprites: Mapping[str, Sprite], *, track: bool, cali
             )
         tracker = None
         if track and rig.tracker.address:
-            tracker = stack.enter_context(closing(eyelink.EyeLink(eyelink.connect(rig.tracker.address), rig, clock)))
+            tracker = stack.enter_context(
+                closing(eyelink.EyeLink(eyelink.connect(rig.tracker.address), rig, clock))
+            )
             tracker.prepare(window.psychopy if calibrate else None)
 
         # Only now: calibration takes over the key queues, and its keys must not count as pulses.
@@ -96,7 +102,9 @@ def emulated_devices(
         devices.watchers.append(EmulatedScanner(plan, keys, scanner_rng).watch)
         devices.watchers.append(EmulatedParticipant(plan, keys, participant_rng).watch)
         if track and emulation.gaze_hz:
-            link = EmulatedLink(restless_eye(rig, eye_rng), emulation.gaze_hz, clock, emulation.tracker_lost_at_s)
+            link = EmulatedLink(
+                restless_eye(rig, eye_rng), emulation.gaze_hz, clock, emulation.tracker_lost_at_s
+            )
             tracker = stack.enter_context(closing(eyelink.EyeLink(link, rig, clock)))
             tracker.prepare()
             _start_tracker(devices, tracker)

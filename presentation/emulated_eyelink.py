@@ -63,7 +63,9 @@ def restless_eye(rig: Rig, rng: np.random.Generator) -> Iterator[EyeSample]:
 class EmulatedLink:
     """Hands out `samples` as their time comes. Once its link is cut, it raises as pylink does."""
 
-    def __init__(self, samples: Iterator[EyeSample], rate_hz: int, clock: Clock, lost_at_s: float | None = None) -> None:
+    def __init__(
+        self, samples: Iterator[EyeSample], rate_hz: int, clock: Clock, lost_at_s: float | None = None
+    ) -> None:
         self._samples, self._rate_hz, self._clock = samples, rate_hz, clock
         self._lost_at_s = math.inf if lost_at_s is None else lost_at_s
         self._started_s = clock.now()
@@ -128,7 +130,9 @@ class EmulatedLink:
         return self._current
 
     def receiveDataFile(self, name: str, destination: str) -> int:
-        return Path(destination).write_bytes("\n".join([f"** Emulated tracker, {name}", *self.lines, ""]).encode())
+        return Path(destination).write_bytes(
+            "\n".join([f"** Emulated tracker, {name}", *self.lines, ""]).encode()
+        )
 
     def close(self) -> None:
         self._recording = False

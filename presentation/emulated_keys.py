@@ -54,7 +54,9 @@ class EmulatedScanner:
         times_s = np.arange(n) * self.period_s + rng.normal(0, self._emulation.pulse_jitter_ms / 1000, n)
         sent = rng.random(n) >= self._emulation.missed_pulses
         sent[-1], sent[0] = True, not self._emulation.miss_first_pulse
-        bounces_s = (times_s + rng.uniform(0.002, 0.015, n))[sent & (rng.random(n) < self._emulation.doubled_pulses)]
+        bounces_s = (times_s + rng.uniform(0.002, 0.015, n))[
+            sent & (rng.random(n) < self._emulation.doubled_pulses)
+        ]
         self._times_s = np.concatenate([times_s[sent], bounces_s]).tolist()
 
     def watch(self, records: list[Record]) -> None:
@@ -79,7 +81,13 @@ class EmulatedParticipant:
         rng, emulation, duration_s = self._rng, self._plan.rig.emulation, self._plan.duration_s
         for record in records:
             if record["kind"] == "ready":
-                for time_s in rng.uniform(0, duration_s, rng.poisson(emulation.false_alarms_per_min * duration_s / 60)):
+                for time_s in rng.uniform(
+                    0, duration_s, rng.poisson(emulation.false_alarms_per_min * duration_s / 60)
+                ):
                     self._keys.press(record["t"] + float(time_s), 1)
-            elif record["kind"] == "trial" and record["track"] == TASK_TRACK and rng.random() < emulation.hit_rate:
+            elif (
+                record["kind"] == "trial"
+                and record["track"] == TASK_TRACK
+                and rng.random() < emulation.hit_rate
+            ):
                 self._keys.press(record["t"] + 0.25 + rng.lognormal(math.log(0.22), 0.35), 1)

@@ -13,8 +13,14 @@ from striate.protocols.stepping import Record
 from striate.protocols.tables import MISSING
 
 COLUMNS: dict[str, Record] = {
-    "onset": {"Description": "Measured flip, on the scanner's clock, from the first stored volume", "Units": "s"},
-    "duration": {"Description": "Measured, up to the flip that ended the trial or the end of the record", "Units": "s"},
+    "onset": {
+        "Description": "Measured flip, on the scanner's clock, from the first stored volume",
+        "Units": "s",
+    },
+    "duration": {
+        "Description": "Measured, up to the flip that ended the trial or the end of the record",
+        "Units": "s",
+    },
     "trial_type": {"Description": "SCENE_occluded, SCENE_full, or the target or surround checkerboard"},
     "stim_file": {"Description": "The image, in the stimuli folder"},
     "sequence": {"Description": "Number of the sequence of blocks within the run"},
@@ -23,8 +29,12 @@ COLUMNS: dict[str, Record] = {
     "n_hits": {"Description": "Task targets answered in time"},
     "n_false_alarms": {"Description": "Presses during the trial that answered no target"},
     "probe_onsets": {"Description": "Measured onset of each task target in seconds, joined by commas"},
-    "probe_response_times": {"Description": "Seconds from each task target to its answer, or 'miss', joined by commas"},
-    "fixation_break": {"Description": "1 if gaze left fixation, 0 if not; n/a if under half of the trial was tracked"},
+    "probe_response_times": {
+        "Description": "Seconds from each task target to its answer, or 'miss', joined by commas"
+    },
+    "fixation_break": {
+        "Description": "1 if gaze left fixation, 0 if not; n/a if under half of the trial was tracked"
+    },
     "gaze_valid": {"Description": "Share of the trial in which an eye was seen"},
 }
 

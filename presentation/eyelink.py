@@ -40,7 +40,9 @@ class EyeLink:
     def __init__(self, link: Any, rig: Rig, clock: Clock) -> None:
         self._link, self._rig, self._clock = link, rig, clock
         # The host overwrites a reused name without asking, and eight characters cannot spell out a run.
-        self.edf_name = "".join(secrets.choice(string.ascii_uppercase + string.digits) for _ in range(8)) + ".EDF"
+        self.edf_name = (
+            "".join(secrets.choice(string.ascii_uppercase + string.digits) for _ in range(8)) + ".EDF"
+        )
         self.lost = False
         self._eyes: tuple[str, ...] = ()
         self._heard_s = 0.0
@@ -82,7 +84,9 @@ class EyeLink:
                 raise RuntimeError("no samples arrive")
             rate_hz = link.getSampleRate()
         except RuntimeError as error:
-            raise StriateError(f"The EyeLink did not start recording: {error}. Try again, or add --no-tracker.") from error
+            raise StriateError(
+                f"The EyeLink did not start recording: {error}. Try again, or add --no-tracker."
+            ) from error
         self._eyes, self._heard_s = eyes, self._clock.now()
         return {"kind": "tracker", "edf": self.edf_name, "eyes": eyes, "sampling_hz": rate_hz}
 
@@ -134,7 +138,10 @@ class EyeLink:
             elif kind == "trial_end":
                 self.message("OFFSET", f"{record['track']} {record['trial']}")
             elif kind in ("pulse", "button"):
-                self.message(kind.upper(), f"{record.get('button', '')} age_ms={(self._clock.now() - record['t']) * 1000:.1f}".strip())
+                self.message(
+                    kind.upper(),
+                    f"{record.get('button', '')} age_ms={(self._clock.now() - record['t']) * 1000:.1f}".strip(),
+                )
 
     def fetch(self, path: Path) -> None:
         """Stop recording and copy the data file to `path`."""

@@ -56,4 +56,9 @@ class Gate:
                 x_sum, y_sum, n_eyes = x_sum + x, y_sum + y, n_eyes + 1
         if not n_eyes:
             return None
-        return math.hypot((x_sum / n_eyes - self._x) / self._radius_x, (y_sum / n_eyes - self._y) / self._radius_y) <= 1
+        return (
+            math.hypot(
+                (x_sum / n_eyes - self._x) / self._radius_x, (y_sum / n_eyes - self._y) / self._radius_y
+            )
+            <= 1
+        )

@@ -51,14 +51,20 @@ def read_gaze(timeline: Timeline) -> Gaze | None:
     index = np.round((times_ms - times_ms[0]) / step_ms).astype(int)
     # A host that restarts begins its clock anew; what follows cannot be placed, and stays in the journal.
     stamps = np.array([batch["t"] for batch in batches])
-    usable = (index >= np.maximum.accumulate(index)) & (index * step_ms < (stamps[-1] - stamps[0] + 60) * 1000)
+    usable = (index >= np.maximum.accumulate(index)) & (
+        index * step_ms < (stamps[-1] - stamps[0] + 60) * 1000
+    )
     values = np.full((index[usable].max() + 1, rows.shape[1] - 1), np.nan)
     values[index[usable]] = rows[usable, 1:]
 
     # Each batch says where the tracker's zero lay on the run's clock; its creep is the two clocks' drift.
     zeros = np.array([batch["zero"] for batch in batches])
     sound = abs(zeros - np.median(zeros[:99])) < 2.0
-    drift, zero = np.polyfit(stamps[sound] - stamps[0], zeros[sound], 1) if np.ptp(stamps[sound]) > 10 else (0.0, np.median(zeros[sound]))
+    drift, zero = (
+        np.polyfit(stamps[sound] - stamps[0], zeros[sound], 1)
+        if np.ptp(stamps[sound]) > 10
+        else (0.0, np.median(zeros[sound]))
+    )
     start = zero + times_ms[0] / 1000
     start_s, second_later_s = timeline.onset([start, start + 1 + drift])
     return Gaze(

@@ -90,7 +90,9 @@ class JournalWriter:
             spare.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             self.copies.append(_Copy(spare, first))
         except OSError as error:
-            self._alarms.append({"kind": "alarm", "message": "The journal has no spare copy.", "detail": str(error)})
+            self._alarms.append(
+                {"kind": "alarm", "message": "The journal has no spare copy.", "detail": str(error)}
+            )
 
     def write(self, records: list[Record]) -> None:
         lines = _encode(records)
@@ -104,9 +106,15 @@ class JournalWriter:
             if copy.fault and copy.path not in self._reported:
                 self._reported.add(copy.path)
                 sound = next((other.path for other in self.copies if not other.fault), None)
-                outlook = f"Records are safe in {sound}." if sound else "Records are kept in memory: free some space now."
+                outlook = (
+                    f"Records are safe in {sound}."
+                    if sound
+                    else "Records are kept in memory: free some space now."
+                )
                 message = "A copy of the journal could not be written. The run went on."
-                alarms.append({"kind": "alarm", "message": message, "detail": f"{copy.path}: {copy.fault}. {outlook}"})
+                alarms.append(
+                    {"kind": "alarm", "message": message, "detail": f"{copy.path}: {copy.fault}. {outlook}"}
+                )
         return alarms
 
     @property
@@ -122,7 +130,11 @@ class JournalWriter:
 def collect_spare(attempt: Attempt) -> None:
     """Remove the attempt's spare copy, first bringing it into the study if it holds anything more."""
     header = read_header(attempt.journal)
-    if header is None or not (spare := Path(header["spare"])).is_file() or spare.parent.samefile(attempt.folder):
+    if (
+        header is None
+        or not (spare := Path(header["spare"])).is_file()
+        or spare.parent.samefile(attempt.folder)
+    ):
         return
     content = spare.read_bytes()
     if not content.startswith(_encode([header])):

@@ -29,7 +29,11 @@ class Keyboard:
     """Key presses with their times on the run's clock."""
 
     def __init__(
-        self, queues: Sequence[KeyQueue], names: Mapping[int, str], device_now: Callable[[], float], clock: Clock
+        self,
+        queues: Sequence[KeyQueue],
+        names: Mapping[int, str],
+        device_now: Callable[[], float],
+        clock: Clock,
     ) -> None:
         self._queues, self._names, self._device_now, self._clock = queues, names, device_now, clock
         self._polled_s = clock.now()

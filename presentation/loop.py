@@ -33,7 +33,9 @@ class Devices:
 class FrameLoop:
     """Holds for fixation, waits for the first pulse, runs the schedule, and listens until the pulses stop."""
 
-    def __init__(self, plan: Plan, devices: Devices, journal: JournalWriter, watchers: Sequence[Watcher] = ()) -> None:
+    def __init__(
+        self, plan: Plan, devices: Devices, journal: JournalWriter, watchers: Sequence[Watcher] = ()
+    ) -> None:
         self._plan, self._devices, self._journal = plan, devices, journal
         self._watchers = [*devices.watchers, *watchers]
         self._records = list(devices.opening)
@@ -50,9 +52,14 @@ class FrameLoop:
         clock, plan = self._devices.clock, self._plan
         deadline_s = clock.now() + plan.protocol.fixation.hold_start_s * (self._devices.tracker is not None)
         # A pulse ends the hold too: once the scanner has started, nothing can wait.
-        while not (self._read().steady or clock.now() >= deadline_s or self._scanner.started or self._n_aborts):
+        while not (
+            self._read().steady or clock.now() >= deadline_s or self._scanner.started or self._n_aborts
+        ):
             self._flip()
-        self._note("ready", message=f"Ready. Start the scanner: {plan.n_volumes} volumes, TR {plan.protocol.tr_s:g} s.")
+        self._note(
+            "ready",
+            message=f"Ready. Start the scanner: {plan.n_volumes} volumes, TR {plan.protocol.tr_s:g} s.",
+        )
         while not (self._scanner.started or self._n_aborts):
             self._flip()
             self._read()
@@ -64,7 +71,9 @@ class FrameLoop:
         status: Status = "complete" if self._state.done else "aborted"
 
         self._scene, n_aborts = plan.schedule.rest, self._n_aborts
-        self._note("finished", status=status, message=f"Stimulus {status}. Logging pulses until the scanner stops.")
+        self._note(
+            "finished", status=status, message=f"Stimulus {status}. Logging pulses until the scanner stops."
+        )
         self._flip()
         while self._n_aborts == n_aborts and not self._scanner.stopped(clock.now()):
             self._read()
@@ -119,7 +128,9 @@ class FrameLoop:
 
     def _flip(self) -> float:
         """Show the scene, and log this frame's records; those with no time of their own get the flip's."""
-        if len(self._flips_s) >= _FLIPS_PER_RECORD or (self._flips_s and (self._state.done or self._n_aborts)):
+        if len(self._flips_s) >= _FLIPS_PER_RECORD or (
+            self._flips_s and (self._state.done or self._n_aborts)
+        ):
             self._note("frames", flips=self._flips_s)
             self._flips_s = []
         records, self._records = self._records, []

@@ -64,7 +64,9 @@ class PulseTrain:
     def _centre(self, part: slice) -> tuple[float, float]:
         """The middle volume of some pulses, and their typical time less what the nominal period explains."""
         volumes = self.volumes[part]
-        return median(volumes), median(t - v * self._nominal_s for v, t in zip(volumes, self.times_s[part], strict=True))
+        return median(volumes), median(
+            t - v * self._nominal_s for v, t in zip(volumes, self.times_s[part], strict=True)
+        )
 
 
 @dataclass(frozen=True)
@@ -128,7 +130,9 @@ def fit_pulses(times_s: Sequence[float], tr_s: float) -> PulseFit:
         period_s = true_tr_s = tr_s
         if spread := centred @ centred:
             error_s = centred @ times[kept] / spread - tr_s
-            uncertainty_s = max(np.std(times[kept] - centred * (tr_s + error_s)), _USB_JITTER_S) / np.sqrt(spread)
+            uncertainty_s = max(np.std(times[kept] - centred * (tr_s + error_s)), _USB_JITTER_S) / np.sqrt(
+                spread
+            )
             if abs(error_s) > _OTHER_TR * tr_s + 5 * uncertainty_s:
                 period_s = true_tr_s = tr_s + error_s
             else:
@@ -139,5 +143,12 @@ def fit_pulses(times_s: Sequence[float], tr_s: float) -> PulseFit:
         distance_s = abs(residuals_s - np.median(residuals_s))
         kept = distance_s <= max(6 * np.median(distance_s), _USB_JITTER_S)
     return PulseFit(
-        float(zero_s), float(period_s), float(true_tr_s), train.volumes, residuals_s, train.n_doubled, train.n_stray, first
+        float(zero_s),
+        float(period_s),
+        float(true_tr_s),
+        train.volumes,
+        residuals_s,
+        train.n_doubled,
+        train.n_stray,
+        first,
     )

@@ -34,7 +34,9 @@ def recover(study: Path | str) -> list[Recovered]:
         was_missing = not (bids := opened.bids_file(run, "events.tsv")).exists()
         for number, events in publish(opened, run).items():
             attempt = opened.attempt(run, number)
-            if (attempt in rebuilt or (was_missing and events == bids)) and (log := read_runlog(attempt.sidecar)):
+            if (attempt in rebuilt or (was_missing and events == bids)) and (
+                log := read_runlog(attempt.sidecar)
+            ):
                 recovered.append(Recovered(attempt, log, events))
     return recovered
 
@@ -47,7 +49,10 @@ def _refresh(attempt: Attempt, offset_volumes: int | None) -> bool:
             if not attempt.best_journal.exists():
                 return False
             log = read_runlog(attempt.sidecar) if (attempt.folder / "events.tsv").exists() else None
-            if log and (log.journal_bytes, log.timing.offset_volumes) == (attempt.best_journal.stat().st_size, offset_volumes):
+            if log and (log.journal_bytes, log.timing.offset_volumes) == (
+                attempt.best_journal.stat().st_size,
+                offset_volumes,
+            ):
                 return False
             return export(attempt, offset_volumes) is not None
     except Timeout:
@@ -68,11 +73,15 @@ def amend(study: Path | str, run: str, *, keep: int | None = None, offset_volume
     for attempt in attempts:
         _refresh(attempt, decisions.offset_volumes.get(attempt.number))
     if not (files := publish(opened, name)):
-        raise StriateError(f"{opened.sourcedata} holds no attempt at {name.stem} that reached its first pulse.")
+        raise StriateError(
+            f"{opened.sourcedata} holds no attempt at {name.stem} that reached its first pulse."
+        )
     bids = opened.bids_file(name, "events.tsv")
     if keep is not None:
         if keep not in files:
-            raise StriateError(f"--keep is {keep}, but {name.stem} has the attempts {', '.join(map(str, files))}.")
+            raise StriateError(
+                f"--keep is {keep}, but {name.stem} has the attempts {', '.join(map(str, files))}."
+            )
         decisions.keep, decisions.among = keep, attempts[-1].number
     number = keep or next(number for number, events in files.items() if events == bids)
     if offset_volumes is not None:

@@ -78,17 +78,23 @@ def run_protocol(
     settings = opened.protocol(protocol)
     sub, ses = label("sub", sub), None if ses is None else label("ses", ses)
     check_participant(opened, sub, emulate)
-    name = Run(sub, ses, settings.task_label, next_run(opened, sub, ses, settings.task_label) if run is None else run)
+    name = Run(
+        sub, ses, settings.task_label, next_run(opened, sub, ses, settings.task_label) if run is None else run
+    )
     plan = plan_run(settings, study, sub=sub, ses=ses, run=name.number, seed=seed)
     sprites = render_sprites(plan, opened.stimuli)
     header = _header(plan, opened, name, emulate, headless)
     if (free := shutil.disk_usage(opened.root).free) < (needed := _BYTES_PER_S * plan.duration_s):
-        raise StriateError(f"The study's disk has {free / 1e6:.0f} MB free; this run may need {needed / 1e6:.0f} MB.")
+        raise StriateError(
+            f"The study's disk has {free / 1e6:.0f} MB free; this run may need {needed / 1e6:.0f} MB."
+        )
 
     with ExitStack() as stack:
         operator = stack.enter_context(closing(Operator(tell)))
         devices = stack.enter_context(
-            emulated_devices(plan, sprites, seeded("emulation", plan.seed, name.stem), track=track, headless=headless)
+            emulated_devices(
+                plan, sprites, seeded("emulation", plan.seed, name.stem), track=track, headless=headless
+            )
             if emulate
             else real_devices(plan, sprites, track=track, calibrate=calibrate)
         )
@@ -96,7 +102,11 @@ def run_protocol(
         operator.tell(f"{name.stem}, attempt {attempt.number}{' (emulated)' * emulate}")
         if devices.tracker:
             stack.callback(_fetch_tracker_file, devices, attempt, emulate, operator)
-        spare = opened.root / plan.rig.spare_folder if plan.rig.spare_folder else platformdirs.user_data_path("striate") / "spare"
+        spare = (
+            opened.root / plan.rig.spare_folder
+            if plan.rig.spare_folder
+            else platformdirs.user_data_path("striate") / "spare"
+        )
         spare = spare.resolve() / f"{attempt.folder.name}_{secrets.token_hex(4)}.jsonl"
         journal = JournalWriter(attempt.journal, spare, header | {"attempt": attempt.number})
         failure = _perform(plan, devices, journal, operator)
@@ -111,7 +121,9 @@ def run_protocol(
                 f"{safe if safe.exists() else attempt.best_journal}. Mend that, then run: striate recover {study}"
             ) from error
         if failure:
-            raise StriateError(f"The run failed ({failure!r}). What it recorded is in {attempt.folder}.") from failure
+            raise StriateError(
+                f"The run failed ({failure!r}). What it recorded is in {attempt.folder}."
+            ) from failure
         if isinstance(devices.display, Window):
             _save_screenshots(plan, devices.display, attempt.folder / "screenshots")
     return RunResult(attempt, log, events)
@@ -152,7 +164,9 @@ def _perform(plan: Plan, devices: Devices, journal: JournalWriter, operator: Ope
             time.sleep(0.01)
             operator.watch(journal.new_alarms())
             if time.monotonic() > warn_at_s:
-                operator.tell("ALARM: The end of the journal is only in memory. Free some disk space; striate will wait.")
+                operator.tell(
+                    "ALARM: The end of the journal is only in memory. Free some disk space; striate will wait."
+                )
                 warn_at_s += 10.0
     return failure
 
@@ -187,6 +201,8 @@ def _save_screenshots(plan: Plan, window: Window, folder: Path) -> None:
     """The first frame of each trial type, drawn again by the window that showed it."""
     trials = {trial.trial_type: trial for trials in plan.schedule.tracks.values() for trial in trials}
     for name, trial in trials.items():
-        image: Image.Image = window.screenshot(trial.phases[0].frames[0]._replace(fixation=plan.schedule.rest.fixation))
+        image: Image.Image = window.screenshot(
+            trial.phases[0].frames[0]._replace(fixation=plan.schedule.rest.fixation)
+        )
         with replacing(folder / f"{name}.png") as draft:
             image.save(draft, compress_level=1)

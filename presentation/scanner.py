@@ -51,7 +51,9 @@ class Scanner:
         if min(abs(interval - self._tr_s) for interval in intervals) > max(0.01 * self._tr_s, 0.005):
             self._out_of_step = True
             self._patience_s = max(self._patience_s, 3.5 * median(intervals))
-            self._alarm(f"Pulses come every {median(intervals):.3f} s, but the protocol's TR is {self._tr_s:g} s.")
+            self._alarm(
+                f"Pulses come every {median(intervals):.3f} s, but the protocol's TR is {self._tr_s:g} s."
+            )
         elif self._strays_running >= _RECENT - 1:
             self._out_of_step = True
             self._alarm("The pulses do not line up with the one that started the run. Was it a false start?")

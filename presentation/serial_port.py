@@ -16,7 +16,9 @@ class SerialPort:
             # Opening empties the input buffer, so an earlier scan's pulses cannot start this run.
             self._port = serial.Serial(port, baud, exclusive=True)
         except (OSError, ValueError) as error:
-            raise StriateError(f"Serial port {port} cannot be opened ({error}). Check the rig file.") from error
+            raise StriateError(
+                f"Serial port {port} cannot be opened ({error}). Check the rig file."
+            ) from error
         self._clock = clock
         self._arrived: deque[tuple[float, str]] = deque()
         self._fault: OSError | None = None

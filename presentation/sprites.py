@@ -29,7 +29,9 @@ def render_sprites(plan: Plan, stimuli: Path) -> dict[str, Sprite]:
         left, top, right, bottom = edges = pixel_edges(screen, picture.box)
         size_px = (right - left, bottom - top)
         if min(size_px) < 2:
-            raise StriateError(f"On this rig {name} is only {size_px[0]} x {size_px[1]} pixels. Make it larger.")
+            raise StriateError(
+                f"On this rig {name} is only {size_px[0]} x {size_px[1]} pixels. Make it larger."
+            )
         if isinstance(picture, Checks):
             image = _checks(picture, screen, edges)
         else:
@@ -41,7 +43,11 @@ def render_sprites(plan: Plan, stimuli: Path) -> dict[str, Sprite]:
 
 
 def _photo(photo: Photo, grey: Image.Image, screen: Screen, left: int, top: int) -> Image.Image:
-    red, others = (grey.point(lambda v: 90 + v * 165 // 255), grey.point(lambda v: v * 2 // 5)) if photo.red else (grey, grey)
+    red, others = (
+        (grey.point(lambda v: 90 + v * 165 // 255), grey.point(lambda v: v * 2 // 5))
+        if photo.red
+        else (grey, grey)
+    )
     image = Image.merge("RGB", (red, others, others))
     if photo.occluder:
         x0, y0, x1, y1 = pixel_edges(screen, photo.occluder)

@@ -15,7 +15,9 @@ from striate.protocols.schedule import TASK_TRACK
 
 
 def flip_onsets(timeline: Timeline) -> Floats:
-    return timeline.onset(list(chain.from_iterable(record["flips"] for record in timeline.journal.of("frames"))))
+    return timeline.onset(
+        list(chain.from_iterable(record["flips"] for record in timeline.journal.of("frames")))
+    )
 
 
 def summarise(timeline: Timeline, events: pd.DataFrame, gaze: Gaze | None, journal_bytes: int) -> RunLog:
@@ -28,7 +30,9 @@ def summarise(timeline: Timeline, events: pd.DataFrame, gaze: Gaze | None, journ
         n_false_alarms=len(timeline.journal.of("false_alarm")),
         median_response_s=round(median(times_s), 4) if times_s else None,
         n_fixation_breaks=len(timeline.journal.of("fixation_break")),
-        gaze_valid=round(gaze.valid_share(float(timeline.planned_onset(0)), timing.recorded_s), 4) if gaze else None,
+        gaze_valid=round(gaze.valid_share(float(timeline.planned_onset(0)), timing.recorded_s), 4)
+        if gaze
+        else None,
     )
     return RunLog(
         status=timeline.status,
@@ -39,13 +43,28 @@ def summarise(timeline: Timeline, events: pd.DataFrame, gaze: Gaze | None, journ
         behaviour=behaviour,
         warnings=_warnings(timeline, timing, behaviour),
         journal_bytes=journal_bytes,
-        **{key: header[key] for key in ("attempt", "emulated", "class_sets", "never_adjacent", "seed", "protocol", "stimulus_hashes", "software")},
+        **{
+            key: header[key]
+            for key in (
+                "attempt",
+                "emulated",
+                "class_sets",
+                "never_adjacent",
+                "seed",
+                "protocol",
+                "stimulus_hashes",
+                "software",
+            )
+        },
     )
 
 
 def _timing(timeline: Timeline, events: pd.DataFrame) -> Timing:
     fit, journal = timeline.fit, timeline.journal
-    refresh_hz = next((record["refresh_hz"] for record in journal.of("display")), journal.header["rig"]["screen"]["refresh_hz"])
+    refresh_hz = next(
+        (record["refresh_hz"] for record in journal.of("display")),
+        journal.header["rig"]["screen"]["refresh_hz"],
+    )
     flips_s = flip_onsets(timeline)
     intervals_s = np.diff(flips_s)
     errors_s = (events.onset - events.planned_onset).to_numpy(float)
@@ -77,15 +96,26 @@ def _warnings(timeline: Timeline, timing: Timing, behaviour: Behaviour) -> list[
     faults = {
         f"The run is incomplete: {timeline.status} at {timing.recorded_s:.1f} s.": not complete,
         "Onsets are unverified: with fewer than two pulses they rest on the start signal and the nominal TR.": not timing.verified,
-        f"The pulses show a TR of {timing.tr_s:.4f} s, not the protocol's {header['protocol']['tr_s']:g} s.": fit.tr_s != header["protocol"]["tr_s"],
+        f"The pulses show a TR of {timing.tr_s:.4f} s, not the protocol's {header['protocol']['tr_s']:g} s.": fit.tr_s
+        != header["protocol"]["tr_s"],
         "The run was started by a signal that was not the scanner's; onsets count from the first real pulse.": fit.n_before,
-        f"The pulses span {fit.n_volumes} volumes; {header['n_volumes']} were planned.": complete and timing.verified and fit.n_volumes != header["n_volumes"],
-        "Logging ended before the pulses did.": complete and not any(record["pulses_stopped"] for record in journal.of("end")),
-        f"{timing.n_missed} pulses were missed and {fit.n_stray} fitted no volume.": timing.n_missed + fit.n_stray > 0.02 * fit.n_volumes,
-        f"{timing.n_dropped} of {timing.n_frames} frames were dropped.": timing.n_dropped > 0.01 * timing.n_frames,
-        f"An onset was {timing.worst_onset_error_ms:.0f} ms from its plan (events hold the measured times).": timing.worst_onset_error_ms * timing.refresh_hz > 2000,
+        f"The pulses span {fit.n_volumes} volumes; {header['n_volumes']} were planned.": complete
+        and timing.verified
+        and fit.n_volumes != header["n_volumes"],
+        "Logging ended before the pulses did.": complete
+        and not any(record["pulses_stopped"] for record in journal.of("end")),
+        f"{timing.n_missed} pulses were missed and {fit.n_stray} fitted no volume.": timing.n_missed
+        + fit.n_stray
+        > 0.02 * fit.n_volumes,
+        f"{timing.n_dropped} of {timing.n_frames} frames were dropped.": timing.n_dropped
+        > 0.01 * timing.n_frames,
+        f"An onset was {timing.worst_onset_error_ms:.0f} ms from its plan (events hold the measured times).": timing.worst_onset_error_ms
+        * timing.refresh_hz
+        > 2000,
         f"{n_unshown} trials passed while the screen was stalled, and are not in the events.": n_unshown,
-        f"Only {behaviour.n_hits} of {behaviour.n_probes} task targets were answered.": behaviour.n_probes >= 10 and behaviour.n_hits < 0.6 * behaviour.n_probes,
+        f"Only {behaviour.n_hits} of {behaviour.n_probes} task targets were answered.": behaviour.n_probes
+        >= 10
+        and behaviour.n_hits < 0.6 * behaviour.n_probes,
         f"{journal.n_damaged} lines of the journal are damaged.": journal.n_damaged,
     }
     alarms = dict.fromkeys(record["message"] for record in journal.of("alarm"))

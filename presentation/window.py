@@ -24,7 +24,9 @@ class Window(Display):
 
     def __init__(self, screen: Screen, background: int, clock: Clock) -> None:
         if not has_screen():
-            raise StriateError("There is no screen (DISPLAY is not set). To rehearse, add --emulate --headless.")
+            raise StriateError(
+                "There is no screen (DISPLAY is not set). To rehearse, add --emulate --headless."
+            )
         try:
             with needs_extra("console"):
                 import pyglet
@@ -48,7 +50,9 @@ class Window(Display):
         except StriateError:
             raise
         except Exception as error:  # pyglet has an exception class for each way in which GL can be missing
-            raise StriateError(f"No window could be opened: {error}. Check the screen and its driver.") from error
+            raise StriateError(
+                f"No window could be opened: {error}. Check the screen and its driver."
+            ) from error
         super().__init__(clock, 1 / screen.refresh_hz)
         self.paced = True
         self._screen, self._finish_drawing = screen, pyglet.gl.glFinish

@@ -21,7 +21,10 @@ def read_grey(path: Path, size_px: tuple[int, int], background: int) -> Image.Im
     if not path.is_file():
         raise StriateError(f"{path} does not exist. Put the image there, or correct the protocol.")
     try:
-        with warnings.catch_warnings(action="error", category=Image.DecompressionBombWarning), Image.open(path) as file:
+        with (
+            warnings.catch_warnings(action="error", category=Image.DecompressionBombWarning),
+            Image.open(path) as file,
+        ):
             image = ImageOps.exif_transpose(file)
     except (Image.DecompressionBombWarning, Image.DecompressionBombError) as error:
         raise StriateError(f"{path} has over {Image.MAX_IMAGE_PIXELS:,} pixels. Scale it down.") from error

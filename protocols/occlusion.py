@@ -78,7 +78,9 @@ def block_schedule(
     for number, (members, gap_s) in enumerate(sequences, start=1):
         time_s += blocks.rest_s
         for trial in members:
-            trials.append(replace(trial, onset_s=round(time_s, 9), columns={**trial.columns, "sequence": number}))
+            trials.append(
+                replace(trial, onset_s=round(time_s, 9), columns={**trial.columns, "sequence": number})
+            )
             time_s += trial.duration_s + gap_s
         time_s += blocks.rest_s - gap_s
     if time_s > MAX_RUN_S:

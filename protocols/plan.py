@@ -35,7 +35,9 @@ class Plan:
                 f"{2 * seen.right:.1f} x {2 * seen.top:.1f}. The largest that fits is "
                 f"{math.floor(width * scale * 10) / 10:g} x {math.floor(height * scale * 10) / 10:g} deg."
             )
-        phases = [phase for trials in self.schedule.tracks.values() for trial in trials for phase in trial.phases]
+        phases = [
+            phase for trials in self.schedule.tracks.values() for trial in trials for phase in trial.phases
+        ]
         briefest_s = min(min(phase.frame_s, default=phase.duration_s) for phase in phases)
         if briefest_s * screen.refresh_hz < 0.99:
             raise StriateError(
@@ -43,7 +45,9 @@ class Plan:
                 f"at {screen.refresh_hz:g} Hz lasts {1 / screen.refresh_hz:.4f} s. Slow it down."
             )
         if self.n_stored_volumes < 1:
-            raise StriateError(f"The rig discards all {self.n_volumes} volumes. Lower scanner.discarded_volumes.")
+            raise StriateError(
+                f"The rig discards all {self.n_volumes} volumes. Lower scanner.discarded_volumes."
+            )
 
     @property
     def duration_s(self) -> float:
@@ -74,12 +78,19 @@ class Plan:
 
     def efficiency(self) -> dict[str, float]:
         """For each class set, 1 / the mean variance of its pairwise differences, at unit white noise."""
-        from striate.protocols.regressors import drift_basis, remove, trial_regressors  # SciPy is slow to load
+        from striate.protocols.regressors import (
+            drift_basis,
+            remove,
+            trial_regressors,
+        )  # SciPy is slow to load
 
         events, tr_s = self.events(), self.protocol.tr_s
         times_s = np.arange(self.n_stored_volumes) * tr_s
         members = pd.get_dummies(events.trial_type, dtype=float)
-        design = trial_regressors(events.onset.to_numpy(), events.duration.to_numpy(), times_s) @ members.to_numpy()
+        design = (
+            trial_regressors(events.onset.to_numpy(), events.duration.to_numpy(), times_s)
+            @ members.to_numpy()
+        )
         design = remove(drift_basis(len(times_s), tr_s), design)
         if np.linalg.matrix_rank(design) < design.shape[1]:
             return dict.fromkeys(self.schedule.class_sets, 0.0)

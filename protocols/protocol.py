@@ -129,7 +129,9 @@ class Protocol(Settings):
             raise ValueError(f"task.response_s must be longer than a flash ({scenes.on_s:g} s).")
         for axis, size_deg in enumerate(scenes.size_deg):
             if scenes.occluder_from_deg[axis] >= size_deg / 2:
-                raise ValueError(f"scenes.occluder_from_deg must be inside the scene (under {size_deg / 2:g}).")
+                raise ValueError(
+                    f"scenes.occluder_from_deg must be inside the scene (under {size_deg / 2:g})."
+                )
             if not mapping.n_sequences:
                 continue
             inner = scenes.occluder_from_deg[axis] + mapping.surround_width_deg
@@ -167,7 +169,9 @@ def _locate(name: str, folders: list[Path], base: Path, taken: list[Path]) -> Pa
 
 def _merge(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
     return base | {
-        name: _merge(base[name], value) if isinstance(value, dict) and isinstance(base.get(name), dict) else value
+        name: _merge(base[name], value)
+        if isinstance(value, dict) and isinstance(base.get(name), dict)
+        else value
         for name, value in changes.items()
     }
 

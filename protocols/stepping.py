@@ -70,7 +70,9 @@ def step(state: State, time_s: float, inputs: Inputs) -> tuple[State, Scene, lis
             cursor = track.react(cursor, time_s, inputs, presses)
         cursor = track.advance(cursor, time_s)
         if cursor.phase != _BETWEEN:
-            own = _frame(trials[cursor.queue[0]].phases[cursor.phase], time_s - cursor.since_s, cursor.correct)
+            own = _frame(
+                trials[cursor.queue[0]].phases[cursor.phase], time_s - cursor.since_s, cursor.correct
+            )
             scene = Scene(own.stimulus or scene.stimulus, own.fixation or scene.fixation)
         cursors.append(cursor)
     for press in presses:
@@ -125,7 +127,9 @@ class _Track(NamedTuple):
         if phase.response == "accept":
             return cursor
         later = range(cursor.phase + 1, len(trial.phases))
-        return self.enter(cursor, next((i for i in later if trial.phases[i].response == "ignore"), later.stop), time_s)
+        return self.enter(
+            cursor, next((i for i in later if trial.phases[i].response == "ignore"), later.stop), time_s
+        )
 
     def advance(self, cursor: Cursor, time_s: float) -> Cursor:
         """Pass every deadline up to `time_s`."""
@@ -148,7 +152,11 @@ class _Track(NamedTuple):
             phase = trial.phases[cursor.phase]
             if time_s < (end_s := cursor.since_s + phase.duration_s):
                 break
-            cursor = self.abort(cursor, end_s) if phase.gaze == "acquire" else self.enter(cursor, cursor.phase + 1, end_s)
+            cursor = (
+                self.abort(cursor, end_s)
+                if phase.gaze == "acquire"
+                else self.enter(cursor, cursor.phase + 1, end_s)
+            )
         return cursor
 
     def enter(self, cursor: Cursor, phase: int, time_s: float) -> Cursor:

@@ -58,7 +58,9 @@ class Run:
     def parse(cls, name: str) -> "Run":
         """The run that a file name, or the start of one, belongs to."""
         if not (match := _STEM.match(name)):
-            raise StriateError(f"{name!r} does not name a run. Write it like sub-01_task-occlusionblock_run-01.")
+            raise StriateError(
+                f"{name!r} does not name a run. Write it like sub-01_task-occlusionblock_run-01."
+            )
         return cls(match[1], match[2], match[3], int(match[4]))
 
     @property
@@ -113,7 +115,9 @@ class Study:
         """The study at `root`, which must exist."""
         study = cls(root)
         if not study.settings_file.is_file():
-            raise StriateError(f"{root} is not a study: it has no code/study.toml. Make one with striate init.")
+            raise StriateError(
+                f"{root} is not a study: it has no code/study.toml. Make one with striate init."
+            )
         return study
 
     @cached_property

@@ -47,7 +47,9 @@ def read_table(path: Path, required: Sequence[str]) -> pd.DataFrame:
                 f"{path}, line {line} has {len(cells)} cells but the header has {len(header)}. "
                 "Use one separator throughout."
             )
-    body = [[cell or MISSING for cell in (cells + [""] * len(header))[: len(header)]] for cells in rows.values()]
+    body = [
+        [cell or MISSING for cell in (cells + [""] * len(header))[: len(header)]] for cells in rows.values()
+    ]
     return pd.DataFrame(body, columns=header, index=list(rows), dtype=object)
 
 

@@ -1,0 +1,5 @@
+"""Commands that turn logs and images into results."""
+
+import typer
+
+app = typer.Typer()

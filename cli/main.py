@@ -1,0 +1,26 @@
+"""The `striate` command. Commands import what they need when called, so that `--help` is quick."""
+
+import sys
+
+import typer
+
+from striate.cli import analysis_commands, run_commands
+from striate.protocols.errors import StriateError
+
+app = typer.Typer(
+    help="Vision experiments from the scanner console to decoding results.",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+app.add_typer(run_commands.app)
+app.add_typer(analysis_commands.app)
+
+
+def main() -> None:
+    try:
+        app(prog_name="striate")
+    except (StriateError, OSError) as error:
+        typer.echo(f"Error: {error}", err=True)
+        sys.exit(1)
