@@ -32,6 +32,8 @@ def plan_run(
         raise StriateError(f"--run is {run}. Use 1 to {MAX_RUN}.")
     if seed is None:
         seed = opened.settings.seed if opened else 0
-    series = (int(seed), label("sub", sub), None if ses is None else label("ses", ses))
+    if not 0 <= (seed := int(seed)) < 2**63:
+        raise StriateError(f"The seed is {seed}. Use a whole number from 0 to {2**63 - 1}.")
+    series = (seed, label("sub", sub), None if ses is None else label("ses", ses))
     schedule = block_schedule(protocol, series, int(run), *mapping_blocks(protocol))
     return Plan(protocol, opened.rig if opened else Rig(), schedule, seed)

@@ -55,8 +55,8 @@ def check_participant(study: Study, sub: str, emulated: bool) -> None:
         kinds = {False}
     if (not emulated) in kinds:
         raise StriateError(
-            f"sub-{sub} has {'real' if emulated else 'emulated'} data, and real and emulated runs never share "
-            "a participant. Use another --sub."
+            f"sub-{sub} has {'real' if emulated else 'emulated'} data, and real and emulated runs never "
+            "share a participant. Use another --sub."
         )
 
 
@@ -64,6 +64,10 @@ def next_run(study: Study, sub: str, ses: str | None, task: str) -> int:
     """The number after the last run that counts, so that an aborted run is tried again."""
     first = study.bids_file(Run(sub, ses, task, 1), "events.tsv")
     numbers = [0]
+    for attempt in study.attempts():
+        same_series = attempt.run == Run(sub, ses, task, attempt.run.number)
+        if same_series and (log := read_runlog(attempt.sidecar)) and log.complete:
+            numbers.append(attempt.run.number)
     for path in first.parent.glob(f"{first.name.split('_run-')[0]}_run-*_events.tsv"):
         log = read_runlog(path.with_suffix(".json"))
         if log is None or log.counts:

@@ -11,14 +11,13 @@ from striate.presentation.controls import Controls, Source, rig_meanings
 from striate.presentation.display import Display, HeadlessDisplay
 from striate.presentation.emulated_eyelink import EmulatedLink, restless_eye
 from striate.presentation.emulated_keys import PULSE_CODE, EmulatedKeys, EmulatedParticipant, EmulatedScanner
-from striate.presentation.keyboard import Keyboard, open_keyboard
+from striate.presentation.keyboard import Keyboard, check_keys, open_keyboard
 from striate.presentation.loop import Devices
 from striate.presentation.serial_port import SerialPort
 from striate.presentation.sprites import Sprite
 from striate.presentation.window import Window
 from striate.protocols.errors import StriateError
 from striate.protocols.plan import Plan
-from striate.protocols.stepping import Record
 
 
 def _open_window(
@@ -26,12 +25,13 @@ def _open_window(
 ) -> tuple[Window, float]:
     window = stack.enter_context(closing(Window(plan.rig.screen, plan.protocol.background, clock)))
     window.load(sprites)
-    return window, window.lock_to_refresh(plan.schedule.rest)
+    screen = plan.rig.screen
+    return window, window.lock_to_refresh(plan.schedule.rest) if screen.vsync else screen.refresh_hz
 
 
-def _display_record(display: Display) -> Record:
-    paced = not isinstance(display, Window) or display.paced
-    return {"kind": "display", "refresh_hz": 1 / display.frame_s, "vsync": not paced}
+def _devices(clock: Clock, display: Display, controls: Controls) -> Devices:
+    record = {"kind": "display", "refresh_hz": 1 / display.frame_s, "vsync": not display.paced}
+    return Devices(clock, display, controls, opening=[record], software=display.software())
 
 
 def _start_tracker(devices: Devices, tracker: eyelink.EyeLink) -> None:
@@ -47,12 +47,22 @@ def real_devices(
     """The rig's own screen, keyboard, serial ports and tracker."""
     rig, clock = plan.rig, RealClock()
     with ExitStack() as stack:
+        ports = {
+            part.port: part.baud
+            for part in (rig.scanner, rig.buttons)
+            if part.source == "serial" and part.port
+        }
+        sources: dict[str, Source] = {
+            port: stack.enter_context(closing(SerialPort(port, baud, clock))) for port, baud in ports.items()
+        }
         window, refresh_hz = _open_window(stack, plan, sprites, clock)
         if rig.screen.vsync and window.paced:
             raise StriateError(
-                f"The screen shows {refresh_hz:.1f} frames a second, but the rig's screen.refresh_hz is "
-                f"{rig.screen.refresh_hz:g}. Correct that, or turn on vsync in the graphics driver."
+                f"The screen does not keep to the rig's screen.refresh_hz of {rig.screen.refresh_hz:g}: it "
+                f"showed {refresh_hz:.1f} frames a second. Correct that, or turn on the driver's vsync."
             )
+        meanings = rig_meanings(rig)
+        check_keys(name for device, name in meanings if device == "keyboard")
         tracker = None
         if track and rig.tracker.address:
             tracker = stack.enter_context(
@@ -60,19 +70,17 @@ def real_devices(
             )
             tracker.prepare(window.psychopy if calibrate else None)
 
-        # Only now: calibration takes over the key queues, and its keys must not count as pulses.
-        meanings = rig_meanings(rig)
-        keys = [name for device, name in meanings if device == "keyboard"]
-        sources: dict[str, Source] = {"keyboard": stack.enter_context(closing(open_keyboard(clock, keys)))}
-        for part in (rig.scanner, rig.buttons):
-            if part.source == "serial" and part.port and part.port not in sources:
-                sources[part.port] = stack.enter_context(closing(SerialPort(part.port, part.baud, clock)))
-        devices = Devices(clock, window, Controls(sources, meanings, plan.protocol.tr_s))
-        devices.opening.append(_display_record(window))
+        # Listen from now on only: calibration takes over the key queues, and neither its keys nor the
+        # pulses of a scan that ran meanwhile may start this run.
+        for source in sources.values():
+            source.poll()
+        sources["keyboard"] = stack.enter_context(closing(open_keyboard(clock)))
+        devices = _devices(clock, window, Controls(sources, meanings, plan.protocol.tr_s))
         if window.paced:
             message = "Frames were paced by the clock (screen.vsync is false), so onsets can be a frame off."
             devices.opening.append({"kind": "alarm", "message": message})
         if tracker:
+            devices.software["pylink"] = eyelink.pylink_version()
             _start_tracker(devices, tracker)
         yield devices
 
@@ -81,7 +89,7 @@ def real_devices(
 def emulated_devices(
     plan: Plan, sprites: Mapping[str, Sprite], rng: np.random.Generator, *, track: bool, headless: bool
 ) -> Iterator[Devices]:
-    """An emulated scanner, participant and tracker, with a real window in real time or none in virtual time."""
+    """An emulated scanner, participant and tracker, with a window in real time or none in virtual time."""
     rig, emulation = plan.rig, plan.rig.emulation
     clock: Clock = VirtualClock() if headless else RealClock()
     display_rng, scanner_rng, participant_rng, eye_rng = rng.spawn(4)
@@ -92,13 +100,12 @@ def emulated_devices(
             display = HeadlessDisplay(clock, 1 / rig.screen.refresh_hz, emulation.dropped_frames, display_rng)
         else:
             display, _ = _open_window(stack, plan, sprites, clock)
-            sources["keyboard"] = stack.enter_context(closing(open_keyboard(clock, ())))  # to abort
+            sources["keyboard"] = stack.enter_context(closing(open_keyboard(clock)))  # to abort
         keys = EmulatedKeys(clock)
         signals = {str(meaning.get("button", PULSE_CODE)): meaning for meaning in rig_meanings(rig).values()}
         sources["emulated"] = Keyboard([keys], {int(name): name for name in signals}, keys.wall_time, clock)
         meanings = {("emulated", name): meaning for name, meaning in signals.items()}
-        devices = Devices(clock, display, Controls(sources, meanings, plan.protocol.tr_s))
-        devices.opening.append(_display_record(display))
+        devices = _devices(clock, display, Controls(sources, meanings, plan.protocol.tr_s))
         devices.watchers.append(EmulatedScanner(plan, keys, scanner_rng).watch)
         devices.watchers.append(EmulatedParticipant(plan, keys, participant_rng).watch)
         if track and emulation.gaze_hz:

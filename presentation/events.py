@@ -49,6 +49,8 @@ class Showing:
     response_s: float | None = None
     """From its onset."""
     marked: bool = False
+    ended: bool = False
+    """False if the record stops first."""
 
 
 def showings(timeline: Timeline, track: str) -> list[Showing]:
@@ -58,7 +60,8 @@ def showings(timeline: Timeline, track: str) -> list[Showing]:
     for record in timeline.journal.records:
         if record.get("track") != track:
             continue
-        time_s, kind = float(timeline.onset(record.get("pressed", record["t"]))), record["kind"]
+        kind = record["kind"]
+        time_s = float(timeline.onset(record["pressed" if kind == "response" else "t"]))
         if kind == "trial":
             current = Showing(record, time_s, end_s)
             if record["shown"]:
@@ -66,7 +69,7 @@ def showings(timeline: Timeline, track: str) -> list[Showing]:
         elif current is None or record["trial"] != current.record["trial"]:
             continue
         elif kind == "trial_end":
-            current.end_s = time_s
+            current.end_s, current.ended = time_s, True
         elif kind == "response":
             current.response_s = time_s - current.onset_s
         elif kind == "fixation_break":
@@ -74,12 +77,17 @@ def showings(timeline: Timeline, track: str) -> list[Showing]:
     return shown
 
 
+def scored_probes(timeline: Timeline) -> list[Showing]:
+    """The task targets, less one whose time to answer was cut short: that is neither hit nor miss."""
+    return [probe for probe in showings(timeline, TASK_TRACK) if probe.ended or probe.response_s is not None]
+
+
 def _joined(values: Iterable[float | None]) -> str:
     return ",".join("miss" if value is None else f"{value:.4f}" for value in values) or MISSING
 
 
 def events_table(timeline: Timeline, gaze: Gaze | None) -> pd.DataFrame:
-    probes = showings(timeline, TASK_TRACK)
+    probes = scored_probes(timeline)
     false_alarms_s = timeline.onset([record["pressed"] for record in timeline.journal.of("false_alarm")])
     rows = []
     for trial in showings(timeline, STIMULUS_TRACK):

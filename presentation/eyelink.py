@@ -5,6 +5,8 @@ While frames are being shown, only calls that do not wait for the tracker are ma
 
 import secrets
 import string
+from contextlib import suppress
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -34,6 +36,10 @@ def connect(address: str) -> Any:
         raise StriateError(
             f"No EyeLink answers at {address} ({error}). Check the host and its cable, or add --no-tracker."
         ) from error
+
+
+def pylink_version() -> str:
+    return version("sr-research-pylink")
 
 
 class EyeLink:
@@ -82,7 +88,8 @@ class EyeLink:
                 raise RuntimeError(f"code {code}")
             if not link.waitForBlockStart(1000, 1, 0) or (eyes := EYES.get(link.eyeAvailable())) is None:
                 raise RuntimeError("no samples arrive")
-            rate_hz = link.getSampleRate()
+            if (rate_hz := link.getSampleRate()) <= 0:
+                raise RuntimeError("it reports no sampling rate")
         except RuntimeError as error:
             raise StriateError(
                 f"The EyeLink did not start recording: {error}. Try again, or add --no-tracker."
@@ -120,7 +127,7 @@ class EyeLink:
         return row
 
     def message(self, word: str, text: object = "") -> None:
-        """Write a line to the data file. `word` leads, so `text` cannot pass for a time offset or a command."""
+        """Write a line to the data file. `word` leads, so `text` cannot pass for an offset or a command."""
         if self.lost:
             return
         line = f"{word} {text}".strip().encode("unicode_escape").decode()
@@ -138,10 +145,8 @@ class EyeLink:
             elif kind == "trial_end":
                 self.message("OFFSET", f"{record['track']} {record['trial']}")
             elif kind in ("pulse", "button"):
-                self.message(
-                    kind.upper(),
-                    f"{record.get('button', '')} age_ms={(self._clock.now() - record['t']) * 1000:.1f}".strip(),
-                )
+                age_ms = (self._clock.now() - record["t"]) * 1000
+                self.message(kind.upper(), f"{record.get('button', '')} age_ms={age_ms:.1f}".strip())
 
     def fetch(self, path: Path) -> None:
         """Stop recording and copy the data file to `path`."""
@@ -155,8 +160,10 @@ class EyeLink:
                 raise RuntimeError("it did not arrive whole")
         except (RuntimeError, OSError) as error:
             raise StriateError(
-                f"The EyeLink's file was not fetched: {error}. It is on the host as {self.edf_name}; copy it to {path}."
+                f"The EyeLink's file was not fetched: {error}. It is on the host as {self.edf_name}; "
+                f"copy it to {path}."
             ) from error
 
     def close(self) -> None:
-        self._link.close()
+        with suppress(RuntimeError):  # a lost link cannot be closed
+            self._link.close()

@@ -15,6 +15,7 @@ from threading import Event, Thread
 
 import orjson
 
+from striate.protocols.errors import StriateError
 from striate.protocols.files import replacing
 from striate.protocols.journal import read_header
 from striate.protocols.stepping import Record
@@ -22,10 +23,11 @@ from striate.protocols.study import Attempt
 
 _WRITE_S = 0.02
 _SYNC_S = 1.0
+_OPTIONS = orjson.OPT_APPEND_NEWLINE | orjson.OPT_SERIALIZE_NUMPY
 
 
 def _encode(records: Iterable[Record]) -> bytes:
-    return b"".join([orjson.dumps(record, option=orjson.OPT_APPEND_NEWLINE) for record in records])
+    return b"".join([orjson.dumps(record, option=_OPTIONS) for record in records])
 
 
 class _Copy:
@@ -84,6 +86,9 @@ class JournalWriter:
     def __init__(self, path: Path, spare: Path, header: Record) -> None:
         first = _encode([header | {"spare": str(spare)}])
         self.copies = [_Copy(path, first)]
+        if fault := self.copies[0].fault:  # only the header says where the spare copy is
+            self.close()
+            raise StriateError(f"{path} cannot be written ({fault}). Free some space, then start again.")
         self._alarms: list[Record] = []
         self._reported: set[Path] = set()
         try:

@@ -75,16 +75,26 @@ class Keyboard:
             queue.queue_stop()
 
 
-def open_keyboard(clock: Clock, wanted: Iterable[str]) -> Keyboard:
-    """Listen to every keyboard, trigger boxes included, after checking that the `wanted` keys exist."""
+def _key_names() -> dict[int, str]:
     with needs_extra("console"):
         from psychopy.hardware.keyboard import keyNames
+
+    return {code: key_name(name) for code, name in keyNames.items()}
+
+
+def check_keys(wanted: Iterable[str]) -> None:
+    """Refuse a name that no key has."""
+    names = set(_key_names().values())
+    for key in wanted:
+        if key not in names:
+            raise StriateError(f"The rig file names a key {key!r}. {suggestion(key, names)}")
+
+
+def open_keyboard(clock: Clock) -> Keyboard:
+    """Listen to every keyboard, trigger boxes included."""
+    with needs_extra("console"):
         from psychtoolbox import GetSecs, hid
 
-    names = {code: key_name(name) for code, name in keyNames.items()}
-    for key in wanted:
-        if key not in names.values():
-            raise StriateError(f"The rig file names a key {key!r}. {suggestion(key, set(names.values()))}")
     # Windows merges all keyboards; elsewhere the default queue hears only one of them.
     devices = [None] if sys.platform == "win32" else hid.get_keyboard_indices()[0]
     if not devices:
@@ -92,4 +102,4 @@ def open_keyboard(clock: Clock, wanted: Iterable[str]) -> Keyboard:
     queues = [hid.Keyboard(device) for device in devices]
     for queue in queues:
         queue.queue_start()
-    return Keyboard(queues, names, GetSecs, clock)
+    return Keyboard(queues, _key_names(), GetSecs, clock)

@@ -28,6 +28,8 @@ class Devices:
     """Called after each flip with that frame's records."""
     opening: list[Record] = field(default_factory=list)
     """What was found on opening the devices, for the journal."""
+    software: dict[str, str] = field(default_factory=dict)
+    """Versions of the libraries that drive them."""
 
 
 class FrameLoop:
@@ -50,17 +52,12 @@ class FrameLoop:
 
     def run(self) -> Status:
         clock, plan = self._devices.clock, self._plan
-        deadline_s = clock.now() + plan.protocol.fixation.hold_start_s * (self._devices.tracker is not None)
-        # A pulse ends the hold too: once the scanner has started, nothing can wait.
-        while not (
-            self._read().steady or clock.now() >= deadline_s or self._scanner.started or self._n_aborts
-        ):
-            self._flip()
-        self._note(
-            "ready",
-            message=f"Ready. Start the scanner: {plan.n_volumes} volumes, TR {plan.protocol.tr_s:g} s.",
-        )
-        while not (self._scanner.started or self._n_aborts):
+        if self._devices.tracker:
+            self._hold_for_fixation()
+        if self._waiting:
+            message = f"Ready. Start the scanner: {plan.n_volumes} volumes, TR {plan.protocol.tr_s:g} s."
+            self._note("ready", message=message)
+        while self._waiting:
             self._flip()
             self._read()
 
@@ -71,9 +68,8 @@ class FrameLoop:
         status: Status = "complete" if self._state.done else "aborted"
 
         self._scene, n_aborts = plan.schedule.rest, self._n_aborts
-        self._note(
-            "finished", status=status, message=f"Stimulus {status}. Logging pulses until the scanner stops."
-        )
+        message = f"Stimulus {status}. Logging pulses until the scanner stops, or Escape twice."
+        self._note("finished", status=status, message=message)
         self._flip()
         while self._n_aborts == n_aborts and not self._scanner.stopped(clock.now()):
             self._read()
@@ -81,6 +77,20 @@ class FrameLoop:
         self._note("end", pulses_stopped=self._n_aborts == n_aborts)
         self._flip()
         return status
+
+    @property
+    def _waiting(self) -> bool:
+        return not (self._scanner.started or self._n_aborts)
+
+    def _hold_for_fixation(self) -> None:
+        """A pulse ends the hold too: once the scanner has started, nothing can wait."""
+        clock, hold_s = self._devices.clock, self._plan.protocol.fixation.hold_start_s
+        deadline_s = clock.now() + hold_s
+        while hold_s and not self._read().steady and self._waiting:
+            if clock.now() >= deadline_s:
+                self._note("notice", message=f"No steady fixation in {hold_s:g} s. Check the calibration.")
+                return
+            self._flip()
 
     def _frame(self) -> None:
         inputs, display = self._read(), self._devices.display

@@ -27,16 +27,25 @@ def recover(study: Path | str) -> list[Recovered]:
 
     Runs still going are left alone, and so are attempts that ended before their first pulse.
     """
-    opened, recovered = Study.open(study), []
-    for run, attempts in groupby(opened.attempts(), lambda attempt: attempt.run):
-        offsets = read_decisions(opened, run).offset_volumes
-        rebuilt = [attempt for attempt in attempts if _refresh(attempt, offsets.get(attempt.number))]
-        was_missing = not (bids := opened.bids_file(run, "events.tsv")).exists()
-        for number, events in publish(opened, run).items():
-            attempt = opened.attempt(run, number)
-            if (attempt in rebuilt or (was_missing and events == bids)) and (
-                log := read_runlog(attempt.sidecar)
-            ):
+    opened = Study.open(study)
+    return _recover_runs(opened, opened.attempts())
+
+
+def recover_unwritten(study: Study, sub: str) -> list[Recovered]:
+    """Recover a participant's attempts that left only a journal."""
+    return _recover_runs(study, [a for a in study.attempts() if a.run.sub == sub and not a.sidecar.exists()])
+
+
+def _recover_runs(study: Study, attempts: list[Attempt]) -> list[Recovered]:
+    recovered = []
+    for run, own in groupby(attempts, lambda attempt: attempt.run):
+        offsets = read_decisions(study, run).offset_volumes
+        rebuilt = [attempt for attempt in own if _refresh(attempt, offsets.get(attempt.number))]
+        was_missing = not (bids := study.bids_file(run, "events.tsv")).exists()
+        for number, events in publish(study, run).items():
+            attempt = study.attempt(run, number)
+            is_new = attempt in rebuilt or (was_missing and events == bids)
+            if is_new and (log := read_runlog(attempt.sidecar)):
                 recovered.append(Recovered(attempt, log, events))
     return recovered
 

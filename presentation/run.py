@@ -24,6 +24,7 @@ from striate.presentation.export import export
 from striate.presentation.journal_writer import JournalWriter, collect_spare
 from striate.presentation.loop import Devices, FrameLoop
 from striate.presentation.operator import Operator
+from striate.presentation.recover import recover_unwritten
 from striate.presentation.sprites import render_sprites
 from striate.presentation.window import Window
 from striate.protocols.errors import StriateError
@@ -78,6 +79,9 @@ def run_protocol(
     settings = opened.protocol(protocol)
     sub, ses = label("sub", sub), None if ses is None else label("ses", ses)
     check_participant(opened, sub, emulate)
+    # A run that was complete but never written out would otherwise be repeated, and so superseded.
+    for found in recover_unwritten(opened, sub):
+        tell(f"Recovered {found.attempt.run.stem}, attempt {found.attempt.number}: {found.log.status}.")
     name = Run(
         sub, ses, settings.task_label, next_run(opened, sub, ses, settings.task_label) if run is None else run
     )
@@ -102,13 +106,8 @@ def run_protocol(
         operator.tell(f"{name.stem}, attempt {attempt.number}{' (emulated)' * emulate}")
         if devices.tracker:
             stack.callback(_fetch_tracker_file, devices, attempt, emulate, operator)
-        spare = (
-            opened.root / plan.rig.spare_folder
-            if plan.rig.spare_folder
-            else platformdirs.user_data_path("striate") / "spare"
-        )
-        spare = spare.resolve() / f"{attempt.folder.name}_{secrets.token_hex(4)}.jsonl"
-        journal = JournalWriter(attempt.journal, spare, header | {"attempt": attempt.number})
+        header |= {"attempt": attempt.number, "software": header["software"] | devices.software}
+        journal = JournalWriter(attempt.journal, _spare_journal(opened, attempt), header)
         failure = _perform(plan, devices, journal, operator)
         try:
             collect_spare(attempt)
@@ -118,7 +117,8 @@ def run_protocol(
             safe = next(copy.path for copy in journal.copies if copy.up_to_date)
             raise StriateError(
                 f"The run's files could not be written ({error}). Its journal is whole in "
-                f"{safe if safe.exists() else attempt.best_journal}. Mend that, then run: striate recover {study}"
+                f"{safe if safe.exists() else attempt.best_journal}. Mend that, then run: "
+                f"striate recover {study}"
             ) from error
         if failure:
             raise StriateError(
@@ -127,6 +127,11 @@ def run_protocol(
         if isinstance(devices.display, Window):
             _save_screenshots(plan, devices.display, attempt.folder / "screenshots")
     return RunResult(attempt, log, events)
+
+
+def _spare_journal(study: Study, attempt: Attempt) -> Path:
+    folder = study.root / (study.rig.spare_folder or platformdirs.user_data_path("striate") / "spare")
+    return folder.resolve() / f"{attempt.folder.name}_{secrets.token_hex(4)}.jsonl"
 
 
 def _header(plan: Plan, study: Study, run: Run, emulate: bool, headless: bool) -> Record:
@@ -151,7 +156,7 @@ def _header(plan: Plan, study: Study, run: Run, emulate: bool, headless: bool) -
 
 
 def _perform(plan: Plan, devices: Devices, journal: JournalWriter, operator: Operator) -> Exception | None:
-    """Run the loop and see the journal onto a disk. An error in the loop is returned, for after the export."""
+    """Run the loop and see the journal onto a disk. An error in the loop is returned, to raise later."""
     failure = None
     with closing(journal), _undisturbed(devices):
         try:
@@ -165,16 +170,18 @@ def _perform(plan: Plan, devices: Devices, journal: JournalWriter, operator: Ope
             operator.watch(journal.new_alarms())
             if time.monotonic() > warn_at_s:
                 operator.tell(
-                    "ALARM: The end of the journal is only in memory. Free some disk space; striate will wait."
+                    "ALARM: The end of the journal is only in memory. Free some disk space; striate waits."
                 )
                 warn_at_s += 10.0
+    operator.watch(journal.new_alarms())
     return failure
 
 
 @contextmanager
 def _undisturbed(devices: Devices) -> Iterator[None]:
-    """Keep the collector and other threads from delaying a frame, and signals from killing the run."""
+    """Keep the collector, threads and programs from delaying a frame, and signals from killing the run."""
     with ExitStack() as stack:
+        stack.enter_context(devices.display.priority())
         gc.collect()
         gc.freeze()
         stack.callback(gc.unfreeze)

@@ -1,17 +1,17 @@
 """A run's timing, behaviour and faults, from its journal."""
 
+from collections.abc import Iterator
 from itertools import chain
 from statistics import median
 
 import numpy as np
 import pandas as pd
 
-from striate.presentation.events import showings
+from striate.presentation.events import scored_probes
 from striate.presentation.gaze_files import Gaze
 from striate.presentation.timeline import Timeline
 from striate.protocols.geometry import Floats
 from striate.protocols.runlog import Behaviour, RunLog, Timing
-from striate.protocols.schedule import TASK_TRACK
 
 
 def flip_onsets(timeline: Timeline) -> Floats:
@@ -22,7 +22,7 @@ def flip_onsets(timeline: Timeline) -> Floats:
 
 def summarise(timeline: Timeline, events: pd.DataFrame, gaze: Gaze | None, journal_bytes: int) -> RunLog:
     header, timing = timeline.journal.header, _timing(timeline, events)
-    probes = showings(timeline, TASK_TRACK)
+    probes = scored_probes(timeline)
     times_s = [probe.response_s for probe in probes if probe.response_s is not None]
     behaviour = Behaviour(
         n_probes=len(probes),
@@ -41,21 +41,9 @@ def summarise(timeline: Timeline, events: pd.DataFrame, gaze: Gaze | None, journ
         practice=header["protocol"]["practice"],
         timing=timing,
         behaviour=behaviour,
-        warnings=_warnings(timeline, timing, behaviour),
+        warnings=list(_warnings(timeline, timing, behaviour)),
         journal_bytes=journal_bytes,
-        **{
-            key: header[key]
-            for key in (
-                "attempt",
-                "emulated",
-                "class_sets",
-                "never_adjacent",
-                "seed",
-                "protocol",
-                "stimulus_hashes",
-                "software",
-            )
-        },
+        **{key: header[key] for key in RunLog.model_fields if key in header},
     )
 
 
@@ -88,35 +76,49 @@ def _timing(timeline: Timeline, events: pd.DataFrame) -> Timing:
     )
 
 
-def _warnings(timeline: Timeline, timing: Timing, behaviour: Behaviour) -> list[str]:
+def _pulse_warnings(timeline: Timeline, timing: Timing) -> Iterator[str]:
+    journal, fit = timeline.journal, timeline.fit
+    planned_tr_s, n_planned = journal.header["protocol"]["tr_s"], journal.header["n_volumes"]
+    if not timing.verified:
+        yield (
+            "Onsets are unverified: with fewer than two pulses they rest on the start signal and the "
+            "nominal TR."
+        )
+    if fit.tr_s != planned_tr_s:
+        yield f"The pulses show a TR of {timing.tr_s:.4f} s, not the protocol's {planned_tr_s:g} s."
+    if fit.n_before:
+        yield "A signal that was not the scanner's started the run; onsets count from the first real pulse."
+    if timing.n_missed + fit.n_stray > 0.02 * fit.n_volumes:
+        yield f"{timing.n_missed} pulses were missed and {fit.n_stray} fitted no volume."
+    if timeline.status != "complete":
+        return
+    if timing.verified and fit.n_volumes != n_planned:
+        yield f"The pulses span {fit.n_volumes} volumes; {n_planned} were planned."
+    if not any(record["pulses_stopped"] for record in journal.of("end")):
+        yield "Logging ended before the pulses did."
+
+
+def _screen_warnings(timeline: Timeline, timing: Timing) -> Iterator[str]:
+    if timing.n_dropped > 0.01 * timing.n_frames:
+        yield f"{timing.n_dropped} of {timing.n_frames} frames were dropped."
+    if (error_ms := timing.worst_onset_error_ms) > 2 * 1000 / timing.refresh_hz:
+        yield f"An onset was {error_ms:.0f} ms from its plan (events hold the measured times)."
+    if n_unshown := sum(not record["shown"] for record in timeline.journal.of("trial")):
+        yield f"{n_unshown} trials passed while the screen was stalled, and are not in the events."
+
+
+def _warnings(timeline: Timeline, timing: Timing, behaviour: Behaviour) -> Iterator[str]:
     """What someone should look at. Alarms come without their detail, which can name paths."""
-    journal, header, fit = timeline.journal, timeline.journal.header, timeline.fit
-    complete = timeline.status == "complete"
-    n_unshown = sum(not record["shown"] for record in journal.of("trial"))
-    faults = {
-        f"The run is incomplete: {timeline.status} at {timing.recorded_s:.1f} s.": not complete,
-        "Onsets are unverified: with fewer than two pulses they rest on the start signal and the nominal TR.": not timing.verified,
-        f"The pulses show a TR of {timing.tr_s:.4f} s, not the protocol's {header['protocol']['tr_s']:g} s.": fit.tr_s
-        != header["protocol"]["tr_s"],
-        "The run was started by a signal that was not the scanner's; onsets count from the first real pulse.": fit.n_before,
-        f"The pulses span {fit.n_volumes} volumes; {header['n_volumes']} were planned.": complete
-        and timing.verified
-        and fit.n_volumes != header["n_volumes"],
-        "Logging ended before the pulses did.": complete
-        and not any(record["pulses_stopped"] for record in journal.of("end")),
-        f"{timing.n_missed} pulses were missed and {fit.n_stray} fitted no volume.": timing.n_missed
-        + fit.n_stray
-        > 0.02 * fit.n_volumes,
-        f"{timing.n_dropped} of {timing.n_frames} frames were dropped.": timing.n_dropped
-        > 0.01 * timing.n_frames,
-        f"An onset was {timing.worst_onset_error_ms:.0f} ms from its plan (events hold the measured times).": timing.worst_onset_error_ms
-        * timing.refresh_hz
-        > 2000,
-        f"{n_unshown} trials passed while the screen was stalled, and are not in the events.": n_unshown,
-        f"Only {behaviour.n_hits} of {behaviour.n_probes} task targets were answered.": behaviour.n_probes
-        >= 10
-        and behaviour.n_hits < 0.6 * behaviour.n_probes,
-        f"{journal.n_damaged} lines of the journal are damaged.": journal.n_damaged,
-    }
-    alarms = dict.fromkeys(record["message"] for record in journal.of("alarm"))
-    return [message for message, found in faults.items() if found] + list(alarms)
+    journal = timeline.journal
+    if timeline.status != "complete":
+        yield f"The run is incomplete: {timeline.status} at {timing.recorded_s:.1f} s."
+    if timeline.status == "interrupted" and not journal.header["emulated"]:
+        for record in journal.of("tracker"):
+            yield f"The EyeLink's own file was not fetched. It is on the host as {record['edf']}."
+    yield from _pulse_warnings(timeline, timing)
+    yield from _screen_warnings(timeline, timing)
+    if behaviour.n_probes >= 10 and behaviour.n_hits < 0.6 * behaviour.n_probes:
+        yield f"Only {behaviour.n_hits} of {behaviour.n_probes} task targets were answered."
+    if journal.n_damaged:
+        yield f"{journal.n_damaged} lines of the journal are damaged."
+    yield from dict.fromkeys(record["message"] for record in journal.of("alarm"))

@@ -40,7 +40,7 @@ class Timeline:
         """Times in the schedule as onsets."""
         header = self.journal.header
         skipped_s: float = header["rig"]["scanner"]["skip_pulses"] * header["protocol"]["tr_s"]
-        return np.asarray(planned_s, float) + skipped_s + self.first_pulse_s
+        return np.asarray(np.add(planned_s, skipped_s + self.first_pulse_s), float)
 
     @property
     def end(self) -> float:

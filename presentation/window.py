@@ -2,9 +2,10 @@
 
 import os
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from importlib.metadata import version
 
-import numpy as np
 from PIL import Image
 
 from striate.presentation.clock import Clock
@@ -54,7 +55,6 @@ class Window(Display):
                 f"No window could be opened: {error}. Check the screen and its driver."
             ) from error
         super().__init__(clock, 1 / screen.refresh_hz)
-        self.paced = True
         self._screen, self._finish_drawing = screen, pyglet.gl.glFinish
         self._stims: dict[str, visual.ImageStim] = {}
         if (size_px := tuple(int(n) for n in self.psychopy.size)) != screen.size_px:
@@ -78,15 +78,22 @@ class Window(Display):
             self._finish_drawing()
         self.psychopy.clearBuffer()
 
-    def lock_to_refresh(self, scene: Scene) -> float:
-        """Measure the refresh rate and return it. If it is the rig's, the screen paces frames from now on."""
-        self.paced = False
-        flips_s = [self.show(scene) for _ in range(60)]
-        frame_s = float(np.median(np.diff(flips_s[20:])))
-        self.paced = not self._screen.vsync or abs(frame_s * self._screen.refresh_hz - 1) > 0.02
-        if not self.paced:
-            self.frame_s = frame_s
-        return 1 / frame_s
+    def software(self) -> dict[str, str]:
+        import psychopy
+
+        return {"psychopy": psychopy.__version__} | {
+            name: version(name) for name in ("psychtoolbox", "pyglet")
+        }
+
+    @contextmanager
+    def priority(self) -> Iterator[None]:
+        from psychopy import core
+
+        core.rush(True)
+        try:
+            yield
+        finally:
+            core.rush(False)
 
     def _draw(self, scene: Scene) -> None:
         for name in scene.stimulus + scene.fixation:
