@@ -1,5 +1,127 @@
 """Commands that turn logs and images into results."""
 
+from pathlib import Path
+from typing import Annotated
+
 import typer
+from typer import Argument, Option, echo
+
+from striate.cli.run_commands import StudyFolder
 
 app = typer.Typer()
+Subs = Annotated[list[str] | None, Option("--sub", help="A participant; may repeat. By default everyone.")]
+Out = Annotated[Path, Option(help="The folder for the results.")]
+
+
+def _tell(message: str) -> None:
+    echo(message, err=True)
+
+
+def _given(**options: object) -> dict[str, object]:
+    return {name: value for name, value in options.items() if value is not None}
+
+
+@app.command()
+def simulate(
+    study: StudyFolder,
+    subs: Subs = None,
+    response: Annotated[float | None, Option(help="Percent signal change at full contrast; 3.")] = None,
+    context: Annotated[float | None, Option(help="SD of the pattern under the occluder; 0.15.")] = None,
+    noise: Annotated[float | None, Option(help="SD of a voxel's noise, in percent; 1.")] = None,
+    lag: Annotated[float | None, Option(help="Seconds from logged to real onsets; 0.")] = None,
+    seed: Annotated[int | None, Option(help="Another seed gives another brain.")] = None,
+) -> None:
+    """Make BOLD with a known truth for a study's emulated runs."""
+    from striate.analysis import simulate as simulation
+
+    planted = _given(response_psc=response, context_psc=context, noise_psc=noise, lag_s=lag, seed=seed)
+    for image in simulation.simulate(study, subs=subs or (), tell=_tell, **planted):
+        echo(f"Wrote {image}")
+
+
+@app.command()
+def glm(
+    bids: Annotated[Path, Argument(help="A study, or any BIDS dataset.")],
+    task: Annotated[str, Option(help="The task's label.")],
+    out: Out,
+    subs: Subs = None,
+    mask: Annotated[Path | None, Option(help="Where the brain is. By default, the bright voxels.")] = None,
+    method: Annotated[str | None, Option(help="ols: one regressor for each trial.")] = None,
+    duration: Annotated[float | None, Option(help="Seconds; replaces every trial's duration.")] = None,
+    latency: Annotated[float | None, Option(help="Seconds to add to onsets. By default estimated.")] = None,
+    condition_column: Annotated[str | None, Option(help="Used in place of trial_type.")] = None,
+    skip: Annotated[list[str] | None, Option(help="A run to leave out, such as run-03; may repeat.")] = None,
+) -> None:
+    """Fit a beta for every trial, to the images as they are."""
+    from striate.analysis.glm import fit_glm
+
+    options = _given(
+        method=method, duration_s=duration, latency_s=latency, condition_column=condition_column, skip=skip
+    )
+    for result in fit_glm(bids, task, out, subs=subs or (), mask=mask, tell=_tell, **options):
+        made = result.provenance
+        echo(
+            f"sub-{made.sub}{' (simulated)' * made.simulated}: {sum(run.n_trials for run in made.runs)} trials "
+            f"x {made.n_units:,} voxels, from {len(made.runs)} runs, with no motion or slice-time correction."
+        )
+        if not made.latency.suspicious:
+            echo(made.latency.describe())
+        for warning in made.warnings:
+            echo(f"Warning: {warning}")
+        echo(f"Wrote {result.betas} and {len(result.maps)} maps")
+
+
+# Click gives an option one value, so the further values of --classes arrive as extra arguments.
+@app.command(context_settings={"allow_extra_args": True})
+def decode(
+    context: typer.Context,
+    betas: Annotated[Path, Argument(help="A betas file.")],
+    out: Out,
+    classes: Annotated[list[str] | None, Option(help="The trial types to tell apart.")] = None,
+    mask: Annotated[Path | None, Option(help="The region to decode from.")] = None,
+    classifier: Annotated[str | None, Option(help="lda (the default) or svm.")] = None,
+    permutations: Annotated[int | None, Option(help="Behind the p value; 1000.")] = None,
+    seed: Annotated[int | None, Option(help="Seeds the permutations.")] = None,
+) -> None:
+    """Decode trial types, holding out one run at a time."""
+    from rich.console import Console
+    from rich.progress import Progress
+
+    from striate.analysis import decode as decoding
+
+    if context.args and not classes:
+        context.fail(f"Got unexpected extra argument ({context.args[0]})")
+    console = Console(stderr=True)
+    with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
+        job = bar.add_task("Decoding", total=1)
+        report = decoding.decode(
+            betas,
+            out,
+            classes=[*(classes or ()), *context.args],
+            mask=mask,
+            progress=lambda share: bar.update(job, completed=share),
+            **_given(classifier=classifier, permutations=permutations, seed=seed),
+        )
+    steady = {f"{name}, without fixation breaks": result for name, result in report.steady_fixation.items()}
+    for name, result in (report.sets | steady).items():
+        echo(
+            f"{name}{' (simulated)' * report.simulated}: {result.n_correct} of {result.n_trials} right; "
+            f"accuracy {result.accuracy:.3f}, chance {result.chance:.3f}"
+            + ("" if result.p is None else f", p = {result.p:.2g}")
+        )
+    for warning in report.warnings:
+        echo(f"Warning: {warning}")
+    echo(f"Wrote {out / 'decoding.json'}")
+
+
+@app.command()
+def analyze(study: StudyFolder, subs: Subs = None) -> None:
+    """Run every analysis that a study's data support, and write its report."""
+    from striate.analysis import analyze as analysis
+
+    result = analysis.analyze(study, subs=subs or (), tell=_tell)
+    for failure in result.failures:
+        _tell(f"Error: {failure}")
+    echo(result.report)
+    if result.failures:
+        raise typer.Exit(1)

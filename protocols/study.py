@@ -28,6 +28,8 @@ class Analysis(Settings):
     """Label permutations behind each p value."""
     latency_s: float | None = Field(None, ge=-30, le=30, examples=[0.0])
     """Seconds to add to every onset. Left out, the lag is estimated from the data."""
+    skip_runs: tuple[str, ...] = ()
+    """Runs to leave out, such as "sub-01_task-occlusionblock_run-02"."""
 
 
 class StudySettings(Settings):

@@ -16,6 +16,11 @@ from striate.protocols.files import read_text, write_bytes
 MISSING = "n/a"
 
 
+def column_name(header: str) -> str:
+    """The name under which `read_table` gives a column: `Trial Type` is `trial_type`."""
+    return "_".join(header.lower().split())
+
+
 def read_table(path: Path, required: Sequence[str]) -> pd.DataFrame:
     """Read a table whose cells are split by tabs, commas or semicolons.
 
@@ -27,13 +32,16 @@ def read_table(path: Path, required: Sequence[str]) -> pd.DataFrame:
     reader = csv.reader(
         io.StringIO(text), delimiter=max("\t;,", key=first.count), skipinitialspace=True, strict=True
     )
+    rows = {}
     try:
-        rows = {reader.line_num: cells for row in reader if any(cells := [cell.strip() for cell in row])}
+        for row in reader:
+            if any(cells := [cell.strip() for cell in row]):
+                rows[reader.line_num] = cells
     except csv.Error as error:
         raise StriateError(f"{path}, line {reader.line_num}: {error}. Check its quotation marks.") from error
     if not rows:
         raise StriateError(f"{path} is empty; it needs the columns {', '.join(required)}.")
-    header = ["_".join(name.lower().split()) for name in rows.pop(min(rows))]
+    header = [column_name(name) for name in rows.pop(min(rows))]
     while not header[-1]:
         header.pop()
     for name in required:

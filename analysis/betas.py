@@ -1,0 +1,166 @@
+"""The betas file: one pattern for each trial, with its labels, where its units lie and how it was made."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+import orjson
+from numpy.typing import NDArray
+from pydantic import BaseModel
+
+from striate.analysis.latency import Latency
+from striate.analysis.trials import Flags, Integers, Labels
+from striate.analysis.volumes import MAX_VALUES, Grid, Singles, Voxels, read_mask
+from striate.protocols.errors import StriateError
+from striate.protocols.files import FORMAT_VERSION, check_format
+from striate.protocols.geometry import Floats
+from striate.protocols.settings import validate
+
+_CHUNK_VALUES = 8_000_000
+
+
+class RunFit(BaseModel, frozen=True):
+    name: str
+    number: int
+    """Its value in the `run` dataset."""
+    n_volumes: int
+    tr_s: float
+    start_s: float
+    n_trials: int
+    inflation: float
+    """The median factor by which overlap and drift raise the variance of a trial's beta."""
+
+
+class Provenance(BaseModel, frozen=True):
+    """How a betas file was made."""
+
+    sub: str
+    task: str
+    method: str
+    high_pass_hz: float
+    duration_s: float | None
+    condition_column: str
+    mask: str | None
+    """The file's name; None for the automatic one."""
+    units: str
+    n_units: int
+    n_dropped_units: int
+    latency: Latency
+    runs: list[RunFit]
+    simulated: bool
+    class_sets: dict[str, list[str]]
+    never_adjacent: list[tuple[str, str]]
+    warnings: list[str]
+    software: dict[str, str]
+
+
+@dataclass(frozen=True)
+class Betas:
+    """Patterns and their labels. All but the first three are optional."""
+
+    betas: Singles
+    """(trials, units), the trials in the order shown."""
+    trial_type: Labels
+    run: NDArray[Any]
+    onset: Floats | None = None
+    sequence: Integers | None = None
+    fixation_break: Flags | None = None
+    noise_sd: Singles | None = None
+    """Of each run's residuals, for the runs in sorted order: (runs, units)."""
+    voxels: Voxels | None = None
+    class_sets: dict[str, list[str]] = field(default_factory=dict)
+    never_adjacent: list[tuple[str, str]] = field(default_factory=list)
+    provenance: Provenance | None = None
+
+
+def write_labels(file: h5py.File, grid: Grid, provenance: Provenance, **arrays: NDArray[Any]) -> None:
+    """Add everything but `betas` and `noise_sd`, which are written run by run."""
+    for name, values in arrays.items():
+        file[name] = values.astype(object).astype(h5py.string_dtype()) if values.dtype.kind == "U" else values
+    file["voxels"].attrs.update(shape=grid.shape, affine=grid.affine)
+    file["provenance"] = provenance.model_dump_json()
+    file.attrs["format_version"] = FORMAT_VERSION
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[h5py.File]:
+    if not path.is_file():
+        raise StriateError(f"{path} does not exist or is not a file.")
+    try:
+        with h5py.File(path) as file:
+            check_format(np.asarray(file.attrs.get("format_version", FORMAT_VERSION)).tolist(), path)
+            yield file
+    except (OSError, orjson.JSONDecodeError) as error:
+        raise StriateError(f"{path} is cut short, damaged or not an HDF5 file ({error}).") from error
+
+
+def read_betas(path: Path | str, mask: Path | str | None = None) -> Betas:
+    """Read a betas file, or only its units within `mask`, a NIfTI image on the grid that was fitted."""
+    path = Path(path)
+    with _opened(path) as file:
+        for name in ("betas", "trial_type", "run"):
+            if not isinstance(file.get(name), h5py.Dataset):
+                raise StriateError(f"{path} has no dataset {name!r}; it needs betas, trial_type and run.")
+        stored = file["betas"]
+        if stored.ndim != 2 or stored.dtype.kind not in "iuf" or not stored.size:
+            raise StriateError(f"{path}: betas is {stored.shape} {stored.dtype}; it must be trials x units.")
+        if stored.size > MAX_VALUES:
+            raise StriateError(f"{path} has {stored.size:,} betas; the limit is {MAX_VALUES:,}.")
+        per_trial = {
+            name: _per_trial(file, name, path)
+            for name in ("trial_type", "run", "onset", "sequence", "fixation_break")
+            if name in file
+        }
+        if "provenance" not in file:  # a lab's own file, whose other datasets may mean anything
+            if mask:
+                raise StriateError(f"{path} does not say where its units lie, so --mask cannot apply to it.")
+            return Betas(stored.astype(np.float32)[:], _text(per_trial["trial_type"]), per_trial["run"])
+
+        provenance = validate(Provenance, orjson.loads(file["provenance"][()]), path)
+        voxels, place = file["voxels"][:], file["voxels"].attrs
+        inside = np.ones(len(voxels), bool)
+        if mask:
+            grid = Grid(tuple(place["shape"].tolist()), place["affine"])
+            inside = read_mask(Path(mask), grid, path)[tuple(voxels.T)]
+            if not inside.any():
+                raise StriateError(f"{mask} holds none of the {len(voxels):,} units of {path}.")
+        return Betas(
+            betas=_columns(stored, inside),
+            noise_sd=_columns(file["noise_sd"], inside),
+            voxels=voxels[inside],
+            class_sets=provenance.class_sets,
+            never_adjacent=provenance.never_adjacent,
+            provenance=provenance,
+            **per_trial,
+        )
+
+
+def _columns(stored: h5py.Dataset, inside: Flags) -> Singles:
+    values = np.empty((len(stored), inside.sum()), np.float32)
+    step = max(1, _CHUNK_VALUES // len(inside))
+    for start in range(0, len(stored), step):
+        np.compress(inside, stored[start : start + step], axis=1, out=values[start : start + step])
+    return values
+
+
+def _per_trial(file: h5py.File, name: str, path: Path) -> Any:
+    stored, n_trials = file[name], len(file["betas"])
+    if getattr(stored, "size", None) != n_trials:
+        raise StriateError(
+            f"{path}: {name} has the shape {getattr(stored, 'shape', ())}, but betas is {file['betas'].shape}. "
+            "Betas must be trials x units, with one label for each trial."
+        )
+    if h5py.check_string_dtype(stored.dtype):
+        return np.char.strip(stored.asstr("utf-8", "backslashreplace")[:].astype(str).ravel())
+    if stored.dtype.kind not in "biuf" or not np.isfinite(values := stored[:].ravel()).all():
+        raise StriateError(f"{path}: {name} must hold text or finite numbers, one for each trial.")
+    return values
+
+
+def _text(labels: NDArray[Any]) -> Labels:
+    whole = labels.dtype.kind == "f" and (labels == labels.round()).all()
+    return (labels.astype(int) if whole else labels).astype(str)

@@ -1,0 +1,105 @@
+"""Finding a task's files in a BIDS dataset, with the inheritance of sidecars and events."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from striate.protocols.errors import StriateError, suggestion
+from striate.protocols.files import read_json
+from striate.protocols.protocol import task_label
+from striate.protocols.study import label
+
+# Images that differ in any other entity (echo, space, ...) are versions of one acquisition.
+_RUN_ENTITIES = ("sub", "ses", "task", "acq", "ce", "dir", "run")
+_IMAGES = ("_bold.nii", "_bold.nii.gz")
+
+
+@dataclass(frozen=True)
+class RunFiles:
+    """One acquisition's files. Either kind may be missing."""
+
+    name: str
+    entities: dict[str, str]
+    images: list[Path]
+    events: Path | None
+
+
+def entities(name: str) -> dict[str, str]:
+    """The key-value pairs of a file name. Run numbers lose their leading zeros."""
+    pairs = dict(part.split("-", 1) for part in name.split(".")[0].split("_") if "-" in part)
+    if pairs.get("run", "").isdecimal():
+        pairs["run"] = str(int(pairs["run"]))
+    return pairs
+
+
+def inherited(root: Path, path: Path, suffix: str) -> list[Path]:
+    """The files ending in `suffix` that apply to `path`, the most specific last."""
+    own = entities(path.name).items()
+    folders = [root / parent for parent in reversed(path.relative_to(root).parents)]
+    return [
+        found
+        for folder in folders
+        for found in sorted(folder.glob(f"*{suffix}"), key=lambda found: len(entities(found.name)))
+        if not found.name.startswith(".") and entities(found.name).items() <= own
+    ]
+
+
+def sidecar_values(root: Path, image: Path) -> dict[str, Any]:
+    return {
+        key: value for path in inherited(root, image, "bold.json") for key, value in read_json(path).items()
+    }
+
+
+def _functional_files(root: Path) -> list[Path]:
+    paths = [*root.glob("sub-*/func/sub-*"), *root.glob("sub-*/ses-*/func/sub-*")]
+    return sorted(
+        path
+        for path in paths
+        if path.name.endswith((*_IMAGES, "_events.tsv"))
+        and "task" in (pairs := entities(path.name))
+        and pairs.get("part", "mag") == "mag"
+    )
+
+
+def find_runs(root: Path) -> dict[tuple[str, str], list[RunFiles]]:
+    """Every run that has an image or events, by participant and task, in order of visit and number."""
+    groups: dict[tuple[str, ...], list[Path]] = {}
+    for path in _functional_files(root):
+        pairs = entities(path.name)
+        # Padding puts run 10 after run 9.
+        groups.setdefault(tuple(pairs.get(key, "").rjust(40) for key in _RUN_ENTITIES), []).append(path)
+    runs = []
+    for _, paths in sorted(groups.items()):
+        images = [path for path in paths if path.name.endswith(_IMAGES)]
+        first = (images or paths)[0]
+        name = "_".join(part for part in first.name.split("_") if part.split("-")[0] in _RUN_ENTITIES)
+        events = inherited(root, first, "events.tsv")
+        runs.append(RunFiles(name, entities(name), images, events[-1] if events else None))
+    used = {run.events for run in runs if run.images}
+    found: dict[tuple[str, str], list[RunFiles]] = {}
+    for run in runs:
+        if run.images or run.events not in used:
+            found.setdefault((run.entities["sub"], run.entities["task"]), []).append(run)
+    return found
+
+
+def select_runs(root: Path, task: str | None, subs: Sequence[str]) -> dict[tuple[str, str], list[RunFiles]]:
+    """`find_runs`, narrowed to a task and to participants where given, which must exist."""
+    if not root.is_dir():
+        raise StriateError(f"{root} does not exist or is not a folder.")
+    if not (found := find_runs(root)):
+        raise StriateError(
+            f"{root} holds no runs: nothing is named like sub-01/func/sub-01_task-x_bold.nii.gz."
+        )
+    if task is not None:
+        tasks, wanted = {key[1] for key in found}, task_label(task.removeprefix("task-"))
+        if wanted not in tasks:
+            raise StriateError(f"{root} has no task {task!r}. {suggestion(wanted, tasks)}")
+        found = {key: runs for key, runs in found.items() if key[1] == wanted}
+    known = {key[0] for key in found}
+    labels = [label("sub", sub) for sub in ([subs] if isinstance(subs, str) else subs)]
+    for sub in labels:
+        if sub not in known:
+            raise StriateError(f"{root} has no such runs of sub-{sub}. {suggestion(sub, known)}")
+    return {key: runs for key, runs in found.items() if not labels or key[0] in labels}

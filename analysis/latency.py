@@ -1,0 +1,123 @@
+"""The common lag of the response behind the listed onsets, estimated without condition labels."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from pydantic import BaseModel
+from scipy.special import stdtr
+
+from striate.analysis.trials import Integers
+from striate.analysis.volumes import Singles
+from striate.protocols.geometry import Floats
+from striate.protocols.regressors import remove, trial_regressors
+
+LAGS_S = np.arange(-48, 49) * 0.25
+PHYSIOLOGICAL_S = 3.0
+"""Haemodynamic responses peak within about this much of the double gamma's peak."""
+MAX_UNITS = 10_000
+_ZERO = len(LAGS_S) // 2
+_DISTANT_S = 4.0
+_COLLINEAR = 0.9
+_N_BEST = 50
+_ALPHA = 0.05
+
+
+class Latency(BaseModel, frozen=True):
+    used_s: float
+    """Added to every onset."""
+    status: Literal["estimated", "given", "unsupported", "unidentifiable", "one run"]
+    best_s: float | None = None
+    """The lag that fits best, whether or not it was used."""
+    p: float | None = None
+    """That held-out runs are fitted no better with a lag than without."""
+    fit: list[float] = []
+    """At each of `LAGS_S`, the share of variance explained in the most responsive units."""
+
+    @property
+    def suspicious(self) -> bool:
+        return self.status == "estimated" and abs(self.used_s) > PHYSIOLOGICAL_S
+
+    def describe(self) -> str:
+        if self.suspicious:
+            return (
+                f"The listed onsets appear {abs(self.used_s):g} s {'late' if self.used_s < 0 else 'early'}: "
+                "too much for physiology, so probably a logging fault. "
+                f"They were shifted by {self.used_s:+g} s; check how they were recorded."
+            )
+        return {
+            "estimated": f"Onsets were shifted by {self.used_s:+g} s, the lag that held-out runs support.",
+            "given": f"Onsets were shifted by {self.used_s:+g} s, as asked.",
+            "unsupported": "Onsets were used as listed: held-out runs support no other lag.",
+            "unidentifiable": "Onsets were used as listed: the lag is not identifiable in so regular a design.",
+            "one run": "Onsets were used as listed: a lag cannot be checked with one run.",
+        }[self.status]
+
+
+@dataclass(frozen=True)
+class LagProducts:
+    """All that the estimate needs of one run, with x the all-trials regressor and y a unit, of length 1."""
+
+    xy: Singles
+    """(lags, units)"""
+    xx: Floats
+    """(lags, lags)"""
+
+
+def lag_products(
+    series: Singles, onset_s: Floats, duration_s: Floats, times_s: Floats, drift: Floats
+) -> LagProducts:
+    """`series` is (volumes, units) and `drift` an orthonormal basis, (volumes, columns)."""
+    # One finely sampled regressor serves every lag.
+    fine_s = np.arange(times_s[0] + LAGS_S[0], times_s[-1] + LAGS_S[-1] + 0.125, 0.125)
+    fine = sum(
+        trial_regressors(onset_s[start : start + 64], duration_s[start : start + 64], fine_s).sum(axis=1)
+        for start in range(0, len(onset_s), 64)
+    )
+    x = remove(drift, np.interp(times_s[:, None] - LAGS_S, fine_s, fine))
+    y = remove(drift.astype(np.float32), series)
+    lengths = np.sqrt(np.einsum("tu,tu->u", y, y))
+    return LagProducts(x.T.astype(np.float32) @ y / np.where(lengths > 0, lengths, np.inf), x.T @ x)
+
+
+def estimate_latency(runs: Sequence[LagProducts]) -> Latency:
+    """The lag at which the all-trials regressor best fits the units that respond most, positively.
+
+    It is used only if distant lags can be told apart, and if a lag, units and amplitudes chosen without
+    each run in turn predict that run better than no lag does (one-tailed t test over runs).
+    """
+    xy = sum((run.xy for run in runs), np.zeros(runs[0].xy.shape))
+    xx = np.sum([run.xx for run in runs], axis=0)
+    energy = xx.diagonal() + 1e-12
+    best, _, _, explained = _best_lag(xy, energy)
+    found = Latency(used_s=0, status="one run", best_s=LAGS_S[best], fit=(explained / len(runs)).round(5))
+    distant = np.abs(LAGS_S[:, None] - LAGS_S) >= _DISTANT_S
+    if (xx / np.sqrt(np.outer(energy, energy)))[distant].max() > _COLLINEAR:
+        return found.model_copy(update={"status": "unidentifiable"})
+    if len(runs) < 2:
+        return found
+
+    gains = np.empty((len(runs), 2))
+    for gain, run in zip(gains, runs, strict=True):
+        lag, units, amplitudes, _ = _best_lag(xy - run.xy, np.maximum(energy - run.xx.diagonal(), 1e-12))
+        for i, at in enumerate((lag, _ZERO)):
+            gain[i] = np.sum(amplitudes[at] * (2 * run.xy[at, units] - amplitudes[at] * run.xx[at, at]))
+    # Beating a misplaced regressor is not enough: it must also beat predicting no response at all.
+    p = max(_p_positive(gains[:, 0] - gains[:, 1]), _p_positive(gains[:, 0]))
+    supported = {"status": "estimated", "used_s": found.best_s} if p < _ALPHA else {"status": "unsupported"}
+    return found.model_copy(update={"p": p, **supported})
+
+
+def _best_lag(xy: Floats, energy: Floats) -> tuple[int, Integers, Floats, Floats]:
+    """The best lag's index, the units that chose it, their amplitudes by lag, and mean variance explained."""
+    explained = np.maximum(xy, 0) ** 2 / energy[:, None]
+    units = np.argsort(explained.max(axis=0))[-_N_BEST:]
+    curve = explained[:, units].mean(axis=1)
+    return int(curve.argmax()), units, np.maximum(xy[:, units], 0) / energy[:, None], curve
+
+
+def _p_positive(values: Floats) -> float:
+    if not (error := values.std(ddof=1) / np.sqrt(len(values))):
+        return float(values[0] <= 0)
+    return float(stdtr(len(values) - 1, -values.mean() / error))
