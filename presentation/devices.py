@@ -1,6 +1,6 @@
 """Opening a run's devices, real or emulated."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager
 
 import numpy as np
@@ -25,6 +25,7 @@ def _open_window(
 ) -> tuple[Window, float]:
     window = stack.enter_context(closing(Window(plan.rig.screen, plan.protocol.background, clock)))
     window.load(sprites)
+    window.show(plan.schedule.rest)
     screen = plan.rig.screen
     return window, window.lock_to_refresh(plan.schedule.rest) if screen.vsync else screen.refresh_hz
 
@@ -42,7 +43,12 @@ def _start_tracker(devices: Devices, tracker: eyelink.EyeLink) -> None:
 
 @contextmanager
 def real_devices(
-    plan: Plan, sprites: Mapping[str, Sprite], *, track: bool, calibrate: bool
+    plan: Plan,
+    sprites: Mapping[str, Sprite],
+    *,
+    track: bool,
+    calibrate: bool,
+    tell: Callable[[str], None] = print,
 ) -> Iterator[Devices]:
     """The rig's own screen, keyboard, serial ports and tracker."""
     rig, clock = plan.rig, RealClock()
@@ -68,6 +74,8 @@ def real_devices(
             tracker = stack.enter_context(
                 closing(eyelink.EyeLink(eyelink.connect(rig.tracker.address), rig, clock))
             )
+            if calibrate:
+                tell("Set up the tracker: Enter shows the camera, C calibrates, V validates, Escape goes on.")
             tracker.prepare(window.psychopy if calibrate else None)
 
         # Listen from now on only: calibration takes over the key queues, and neither its keys nor the

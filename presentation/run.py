@@ -100,7 +100,7 @@ def run_protocol(
                 plan, sprites, seeded("emulation", plan.seed, name.stem), track=track, headless=headless
             )
             if emulate
-            else real_devices(plan, sprites, track=track, calibrate=calibrate)
+            else real_devices(plan, sprites, track=track, calibrate=calibrate, tell=operator.tell)
         )
         attempt = stack.enter_context(new_attempt(opened, name))
         operator.tell(f"{name.stem}, attempt {attempt.number}{' (emulated)' * emulate}")

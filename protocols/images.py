@@ -26,14 +26,16 @@ def read_grey(path: Path, size_px: tuple[int, int], background: int) -> Image.Im
             Image.open(path) as file,
         ):
             image = ImageOps.exif_transpose(file)
+            # Pillow widens a 16-bit PGM file to 32 bits.
+            is_16_bit = file.mode.startswith("I;16") or (file.format, file.mode) == ("PPM", "I")
     except (Image.DecompressionBombWarning, Image.DecompressionBombError) as error:
         raise StriateError(f"{path} has over {Image.MAX_IMAGE_PIXELS:,} pixels. Scale it down.") from error
     except (OSError, SyntaxError, ValueError) as error:
         raise StriateError(f"{path} cannot be read as an image ({error}). Save it as PNG or JPEG.") from error
+    if is_16_bit:  # Pillow would clip these at 255
+        image = Image.fromarray(np.round(np.asarray(image) / 257).astype(np.uint8))
     if image.mode in ("I", "F"):
         raise StriateError(f"{path} has 32-bit values, whose range is ambiguous. Save it with 8 or 16 bits.")
-    if image.mode.startswith("I;16"):  # Pillow would clip these at 255
-        image = Image.fromarray(np.round(np.asarray(image) / 257).astype(np.uint8))
     ground = Image.new("RGBA", image.size, (background, background, background))
     grey = Image.alpha_composite(ground, image.convert("RGBA")).convert("L")
     return ImageOps.fit(grey, size_px, Image.Resampling.LANCZOS)

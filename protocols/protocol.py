@@ -152,7 +152,7 @@ def task_label(name: str) -> str:
 
 
 def _locate(name: str, folders: list[Path], base: Path, taken: list[Path]) -> Path:
-    if name.endswith(".toml"):
+    if name.lower().endswith(".toml"):
         candidates = [folder / name for folder in (base, *folders)]
     else:
         candidates = [folder / f"{name}.toml" for folder in folders]

@@ -21,10 +21,14 @@ class Settings(BaseModel):
 
     @model_validator(mode="before")
     @classmethod
-    def _refuse_unknown_names(cls, values: Any) -> Any:
-        for name in values if isinstance(values, dict) else ():
+    def _refuse_slips(cls, values: Any) -> Any:
+        for name, value in values.items() if isinstance(values, dict) else ():
             if name not in cls.model_fields:
                 raise ValueError(f"there is no setting {name!r}. {suggestion(name, cls.model_fields)}")
+            if (
+                isinstance(value, bool) and cls.model_fields[name].annotation is not bool
+            ):  # would count as 1 or 0
+                raise ValueError(f"{name} is {str(value).lower()}, but it is not a switch. Give it a value.")
         return values
 
 
