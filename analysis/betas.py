@@ -57,6 +57,10 @@ class Provenance(BaseModel, frozen=True):
     warnings: list[str]
     software: dict[str, str]
 
+    @property
+    def n_trials(self) -> int:
+        return sum(run.n_trials for run in self.runs)
+
 
 @dataclass(frozen=True)
 class Betas:
@@ -151,8 +155,8 @@ def _per_trial(file: h5py.File, name: str, path: Path) -> Any:
     stored, n_trials = file[name], len(file["betas"])
     if getattr(stored, "size", None) != n_trials:
         raise StriateError(
-            f"{path}: {name} has the shape {getattr(stored, 'shape', ())}, but betas is {file['betas'].shape}. "
-            "Betas must be trials x units, with one label for each trial."
+            f"{path}: {name} has the shape {getattr(stored, 'shape', ())}, but betas has "
+            f"{file['betas'].shape}. Betas must be trials x units, with one label for each trial."
         )
     if h5py.check_string_dtype(stored.dtype):
         return np.char.strip(stored.asstr("utf-8", "backslashreplace")[:].astype(str).ravel())

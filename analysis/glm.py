@@ -148,7 +148,7 @@ def fit_job(
 
 
 def _fit(series: Series, designs: list[Design], file: h5py.File) -> tuple[dict[str, Floats], dict[str, int]]:
-    """Write each run's betas and noise to `file`; return the R2 and t maps, and the t maps' degrees of freedom.
+    """Write each run's betas and noise to `file`; return the R2 and t maps, and the degrees of freedom.
 
     A contrast is summed over the runs that have its conditions, as a fixed effect.
     """

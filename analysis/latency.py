@@ -50,7 +50,7 @@ class Latency(BaseModel, frozen=True):
             "estimated": f"Onsets were shifted by {self.used_s:+g} s, the lag that held-out runs support.",
             "given": f"Onsets were shifted by {self.used_s:+g} s, as asked.",
             "unsupported": "Onsets were used as listed: held-out runs support no other lag.",
-            "unidentifiable": "Onsets were used as listed: the lag is not identifiable in so regular a design.",
+            "unidentifiable": "Onsets were used as listed: in this design the lag is not identifiable.",
             "one run": "Onsets were used as listed: a lag cannot be checked with one run.",
         }[self.status]
 
@@ -87,7 +87,9 @@ def estimate_latency(runs: Sequence[LagProducts]) -> Latency:
     It is used only if distant lags can be told apart, and if a lag, units and amplitudes chosen without
     each run in turn predict that run better than no lag does (one-tailed t test over runs).
     """
-    xy = sum((run.xy for run in runs), np.zeros(runs[0].xy.shape))
+    xy = np.zeros(runs[0].xy.shape)
+    for run in runs:
+        xy += run.xy
     xx = np.sum([run.xx for run in runs], axis=0)
     energy = xx.diagonal() + 1e-12
     best, _, _, explained = _best_lag(xy, energy)

@@ -43,7 +43,7 @@ class Scan:
 
     @property
     def times_s(self) -> Floats:
-        return self.start_s + np.arange(self.n_volumes, dtype=float) * self.tr_s
+        return np.asarray(self.start_s + np.arange(self.n_volumes) * self.tr_s)
 
 
 def log_of(run: RunFiles) -> RunLog | None:
@@ -138,7 +138,8 @@ def _seconds(values: dict[str, object], key: str, header: Header) -> float | Non
         return None
     if isinstance(value, bool) or not isinstance(value, int | float) or not 0 <= value <= 60:
         raise StriateError(
-            f"The sidecar of {header.path} gives {key} as {value!r}. Write seconds, without quotes, such as 2.0."
+            f"The sidecar of {header.path} gives {key} as {value!r}. "
+            "Write seconds, without quotes, such as 2.0."
         )
     return float(value)
 
@@ -165,8 +166,8 @@ def _usable_volumes(root: Path, run: RunFiles, header: Header, log: RunLog) -> i
     explained = extra == 0 or (not log.complete and extra >= -1)
     if timing.verified and timing.offset_volumes is None and not explained:
         raise StriateError(
-            f"{header.path} has {header.n_volumes} volumes, but the pulses account for {timing.n_volumes}, so "
-            f"its onsets are in doubt. State how many stored volumes precede the first pulse (0 if the "
+            f"{header.path} has {header.n_volumes} volumes, but the pulses account for {timing.n_volumes}, "
+            "so its onsets are in doubt. State how many stored volumes precede the first pulse (0 if the "
             f"difference is at the end): striate amend {root} {run.name} --offset N"
         )
     return header.n_volumes if log.complete else min(header.n_volumes, int(timing.recorded_s / timing.tr_s))

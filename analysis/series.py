@@ -51,7 +51,7 @@ class Series:
 
     @property
     def mean(self) -> Singles:
-        return np.asarray(sum(run.mean[self.usable] for run in self.runs), np.float32) / len(self.runs)
+        return np.asarray(sum(run.mean[self.usable] for run in self.runs) / len(self.runs), np.float32)
 
     def chunks(self, run: int) -> Iterator[tuple[slice, Singles]]:
         """One run's percent signal change, (volumes, units), in ranges of units that fit the CPU's cache."""
@@ -76,8 +76,8 @@ def bright_voxels(scan: Scan) -> Voxels:
     if not varies.any():
         return everywhere
     if (mean[varies] < 0).mean() > 0.2 and mean.min() < -0.25 * mean.max():
-        return everywhere[varies]
-    return everywhere[mean > _BRIGHT * np.percentile(mean[varies], 98)]
+        return everywhere.compress(varies, axis=0)
+    return everywhere.compress(mean > _BRIGHT * np.percentile(mean[varies], 98), axis=0)
 
 
 @contextmanager

@@ -173,7 +173,8 @@ def _responses(cortex: Cortex, protocol: Protocol, study: Study, planted: Plante
         inside = photo.box.contains(x_deg, y_deg)
         size_px = int(inside.any(axis=0).sum()), int(inside.any(axis=1).sum())
         picture = np.full(x_deg.shape, protocol.background / 255)
-        picture[inside] = np.ravel(read_grey(study.stimuli / photo.file, size_px, protocol.background)) / 255
+        grey = read_grey(study.stimuli / photo.file, size_px, protocol.background)
+        picture[inside] = np.asarray(grey).ravel() / 255
         picture[hidden & (photo.occluder is not None)] = 1.0
         responses[name] = planted.response_psc * picture_response(cortex, picture)
     full = {f"{name}_occluded": responses[f"{name}_full"] for name in protocol.scenes.names}

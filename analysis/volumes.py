@@ -25,6 +25,7 @@ Voxels = NDArray[np.intp]
 """Array indices of units: (units, 3)."""
 Singles = NDArray[np.float32]
 _CHUNK_VALUES = 2_000_000
+_DAMAGE: Any = (OSError, EOFError, ValueError, zlib.error, isal_zlib.error, ImageFileError, HeaderDataError)
 _SECONDS = {"sec": 1.0, "msec": 1e-3, "usec": 1e-6}
 
 
@@ -72,11 +73,11 @@ def _reading(path: Path) -> Iterator[None]:
         raise StriateError(f"{path} does not exist or is not a file.")
     try:
         yield
-    except (OSError, EOFError, ValueError, zlib.error, isal_zlib.error, ImageFileError, HeaderDataError) as e:
-        reason = str(e).splitlines()[0].rstrip(".") if str(e) else type(e).__name__
+    except _DAMAGE as error:
+        reason = str(error).partition("\n")[0].rstrip(".") or type(error).__name__
         raise StriateError(
             f"{path} is cut short, damaged or not a NIfTI image ({reason}). Copy or convert it again."
-        ) from e
+        ) from error
 
 
 def _load(path: Path) -> nib.Nifti1Image:
@@ -134,14 +135,18 @@ def all_voxels(grid: Grid) -> Voxels:
     return np.argwhere(np.ones(grid.shape, bool))
 
 
+def read_volume(path: Path) -> Floats:
+    """An image of one volume."""
+    header = read_header(path)
+    if header.n_volumes > 1:
+        raise StriateError(f"{path} has {header.n_volumes} volumes; a mask or map has one.")
+    return read_series(header, all_voxels(header.grid)).reshape(header.grid.shape).astype(float)
+
+
 def read_mask(path: Path, grid: Grid, owner: object) -> NDArray[np.bool_]:
     """Where an image on `owner`'s grid is neither zero nor NaN."""
-    header = read_header(path)
-    grid.check(header.grid, owner, path)
-    if header.n_volumes > 1:
-        raise StriateError(f"{path} has {header.n_volumes} volumes; a mask has one.")
-    values = read_series(header, all_voxels(grid)).reshape(grid.shape)
-    return np.asarray((values != 0) & ~np.isnan(values))
+    grid.check(read_header(path).grid, owner, path)
+    return np.asarray(np.nan_to_num(read_volume(path)) != 0)
 
 
 def write_image(path: Path, grid: Grid, values: NDArray[Any], tr_s: float | None = None) -> None:

@@ -61,8 +61,8 @@ def glm(
     for result in fit_glm(bids, task, out, subs=subs or (), mask=mask, tell=_tell, **options):
         made = result.provenance
         echo(
-            f"sub-{made.sub}{' (simulated)' * made.simulated}: {sum(run.n_trials for run in made.runs)} trials "
-            f"x {made.n_units:,} voxels, from {len(made.runs)} runs, with no motion or slice-time correction."
+            f"sub-{made.sub}{' (simulated)' * made.simulated}: {made.n_trials} trials x {made.n_units:,} "
+            f"voxels from {len(made.runs)} runs, fitted as given (no motion or slice-time correction)."
         )
         if not made.latency.suspicious:
             echo(made.latency.describe())
