@@ -67,8 +67,9 @@ def find_runs(root: Path) -> dict[tuple[str, str], list[RunFiles]]:
     groups: dict[tuple[str, ...], list[Path]] = {}
     for path in _functional_files(root):
         pairs = entities(path.name)
+        values = [pairs.get(key, "") for key in _RUN_ENTITIES]
         # Padding puts run 10 after run 9.
-        groups.setdefault(tuple(pairs.get(key, "").rjust(40) for key in _RUN_ENTITIES), []).append(path)
+        groups.setdefault(tuple(v.zfill(40) if v.isdecimal() else v for v in values), []).append(path)
     runs = []
     for _, paths in sorted(groups.items()):
         images = [path for path in paths if path.name.endswith(_IMAGES)]

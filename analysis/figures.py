@@ -66,7 +66,7 @@ def maps_figure(
                 shown = np.where(np.abs(t[index]) > _SHOWN_T, t[index], np.nan)
                 image = axes.imshow(shown, cmap="RdYlBu_r", vmin=-limit, vmax=limit, **view)
             row[0].set_ylabel(title)
-            figure.colorbar(image, ax=row, label=f"t, beyond {_SHOWN_T}", shrink=0.8, pad=0.01)
+            figure.colorbar(image, cax=row[-1].inset_axes((1.04, 0, 0.05, 1)), label=f"t, beyond {_SHOWN_T}")
         if areas:
             regions = {**areas, **({} if patch is None else {"Occluded patch": patch})}
             for name, region in regions.items():

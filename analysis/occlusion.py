@@ -50,7 +50,7 @@ def decode_patch(
     target_t, surround_t, contrast_t, fitted = (
         read_volume(fit.maps[name]) for name in (TARGET, SURROUND, TARGET_MINUS_SURROUND, "mask")
     )
-    regions = {"".join(areas): np.any(list(areas.values()), axis=0), **areas}
+    regions = {"+".join(areas): np.any(list(areas.values()), axis=0), **areas}
     whole = next(iter(regions.values())) & (fitted > 0)
     patch = select_patch(whole, target_t, surround_t, contrast_t, fit.dof[TARGET_MINUS_SURROUND])
     analysis = study.settings.analysis
@@ -66,7 +66,8 @@ def decode_patch(
                 surround_t=surround_t[selected].mean().round(2) if n_selected else None,
             )
         )
-        write_image(mask := summary.file(study, f"label-{name}_desc-patch_mask.nii.gz"), grid, selected)
+        label = f"label-{name.replace('+', '')}"
+        write_image(mask := summary.file(study, f"{label}_desc-patch_mask.nii.gz"), grid, selected)
         if n_selected < MIN_VOXELS:
             summary.notes.append(f"The patch has {n_selected} voxels in {name}: too few to decode.")
             continue
@@ -75,9 +76,7 @@ def decode_patch(
         for classifier in dict.fromkeys(analysis.classifiers):
             options = DecodeOptions(classifier=classifier, permutations=analysis.permutations)
             report = decode_sets(data, options, fit.betas.name, mask.name)
-            write_json(
-                summary.file(study, f"label-{name}_desc-{classifier}_decoding.json"), report.model_dump()
-            )
+            write_json(summary.file(study, f"{label}_desc-{classifier}_decoding.json"), report.model_dump())
             summary.decoding.setdefault(name, []).append(report)
     write_table(summary.file(study, "patch.tsv"), pd.DataFrame(row.model_dump() for row in summary.patch))
     return patch.selected

@@ -1,10 +1,12 @@
 """Relabellings that the design could have produced just as well as the real one."""
 
+import itertools
+
 import numpy as np
 
 from striate.analysis.trials import Flags, Integers
 
-_SWEEPS = 12
+_SWEEPS = 6
 
 
 def permuted_labels(
@@ -28,20 +30,20 @@ def permuted_labels(
 
 
 def _walk(orders: Integers, free: Integers, forbidden: Flags, rng: np.random.Generator) -> Integers:
-    """Shuffle three `free` places at a time, undoing moves that break the rule.
+    """Redraw three `free` places at a time from their valid arrangements, so valid orders even out.
 
-    Moves are symmetric, so every valid order becomes equally likely. Pairs would not do: two valid orders
-    of three trials can differ by a rotation alone.
+    Pairs would not do: two valid orders of three trials can differ by a rotation alone.
     """
     forbidden = np.pad(forbidden, (0, 1))  # the extra label stands beyond both ends
     orders = np.pad(orders, ((0, 0), (1, 1)), constant_values=len(forbidden) - 1)
-    rows, size = np.arange(len(orders))[:, None], min(3, len(free))
-    for _ in range(_SWEEPS * len(free)):
+    size = min(3, len(free))
+    arrangements = np.array(list(itertools.permutations(range(size))))
+    for _ in range(1 if size == len(free) else _SWEEPS * len(free)):
         places = 1 + rng.choice(free, size, replace=False)
-        before = orders[:, places]
-        after = orders[:, places] = before[rows, rng.random(before.shape).argsort(axis=1)]
-        broken = (forbidden[orders[:, places - 1], after] | forbidden[after, orders[:, places + 1]]).any(
-            axis=1
-        )
-        orders[:, places] = np.where(broken[:, None], before, after)
+        before, lots = orders[:, places], rng.random((len(arrangements), len(orders)))
+        for lot, arrangement in zip(lots, arrangements, strict=True):
+            after = orders[:, places] = before[:, arrangement]
+            broken = forbidden[orders[:, places - 1], after] | forbidden[after, orders[:, places + 1]]
+            lot -= broken.sum(axis=1)
+        orders[:, places] = np.take_along_axis(before, arrangements[lots.argmax(axis=0)], axis=1)
     return orders[:, 1:-1]

@@ -43,7 +43,7 @@ class Planted(Settings):
 
     response_psc: float = Field(3.0, ge=0, le=20)
     """A typical voxel's response to full contrast over its whole receptive field."""
-    context_psc: float = Field(0.15, ge=0, le=20)
+    context_psc: float = Field(0.25, ge=0, le=20)
     """The SD of the scene-specific pattern under the occluder, which has no mean."""
     noise_psc: float = Field(1.0, gt=0, le=20)
     """The SD of a typical voxel's own noise."""

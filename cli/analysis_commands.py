@@ -26,7 +26,7 @@ def simulate(
     study: StudyFolder,
     subs: Subs = None,
     response: Annotated[float | None, Option(help="Percent signal change at full contrast; 3.")] = None,
-    context: Annotated[float | None, Option(help="SD of the pattern under the occluder; 0.15.")] = None,
+    context: Annotated[float | None, Option(help="SD of the pattern under the occluder; 0.25.")] = None,
     noise: Annotated[float | None, Option(help="SD of a voxel's noise, in percent; 1.")] = None,
     lag: Annotated[float | None, Option(help="Seconds from logged to real onsets; 0.")] = None,
     seed: Annotated[int | None, Option(help="Another seed gives another brain.")] = None,
