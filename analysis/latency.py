@@ -13,7 +13,8 @@ from striate.analysis.volumes import Singles
 from striate.protocols.geometry import Floats
 from striate.protocols.regressors import remove, trial_regressors
 
-LAGS_S = np.arange(-48, 49) * 0.25
+_REACH_S = 12.0
+LAGS_S = np.linspace(-_REACH_S, _REACH_S, 97)
 PHYSIOLOGICAL_S = 3.0
 """Haemodynamic responses peak within about this much of the double gamma's peak."""
 MAX_UNITS = 10_000
@@ -42,7 +43,8 @@ class Latency(BaseModel, frozen=True):
     def describe(self) -> str:
         if self.suspicious:
             return (
-                f"The listed onsets appear {abs(self.used_s):g} s {'late' if self.used_s < 0 else 'early'}: "
+                f"The listed onsets appear {'at least ' * (abs(self.used_s) == _REACH_S)}"
+                f"{abs(self.used_s):g} s {'late' if self.used_s < 0 else 'early'}: "
                 "too much for physiology, so probably a logging fault. "
                 f"They were shifted by {self.used_s:+g} s; check how they were recorded."
             )
@@ -92,10 +94,14 @@ def estimate_latency(runs: Sequence[LagProducts]) -> Latency:
         xy += run.xy
     xx = np.sum([run.xx for run in runs], axis=0)
     energy = xx.diagonal() + 1e-12
-    best, _, _, explained = _best_lag(xy, energy)
+    best, units, _, explained = _best_lag(xy, energy)
     found = Latency(used_s=0, status="one run", best_s=LAGS_S[best], fit=(explained / len(runs)).round(5))
-    distant = np.abs(LAGS_S[:, None] - LAGS_S) >= _DISTANT_S
-    if (xx / np.sqrt(np.outer(energy, energy)))[distant].max() > _COLLINEAR:
+    distant = np.abs(LAGS_S - LAGS_S[best]) >= _DISTANT_S
+    aliased = (xx[best] / np.sqrt(energy[best] * energy))[distant].max() > _COLLINEAR
+    # A dip that is on time can look like a response in the gaps between trials.
+    dips = (np.minimum(xy[:, units], 0) ** 2).mean(axis=1) / energy
+    on_time = np.abs(LAGS_S) <= PHYSIOLOGICAL_S
+    if aliased or (not on_time[best] and dips[on_time].max() > _COLLINEAR**2 * explained[best]):
         return found.model_copy(update={"status": "unidentifiable"})
     if len(runs) < 2:
         return found

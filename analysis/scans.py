@@ -118,6 +118,11 @@ def _open(root: Path, run: RunFiles, column: str, duration_s: float | None) -> S
             f"ends at {header.n_volumes * tr_s:g} s ({header.n_volumes} volumes of {tr_s:g} s). "
             "Check that onsets are in seconds and that the image is whole, or delete the late rows."
         )
+    if trials.duration_s.max() > 2 * header.n_volumes * tr_s:
+        raise StriateError(
+            f"{run.events}, line {trials.line[trials.duration_s.argmax()]} has the duration "
+            f"{trials.duration_s.max():g} s, far longer than the run. Write it in seconds."
+        )
     start_s = _seconds(values, "StartTime", header) or 0.0
     return Scan(
         run.name,

@@ -35,6 +35,8 @@ class Parked:
     """And is finite throughout."""
     centred: bool
     lags: LagProducts
+    digest: int
+    """Equal for equal series."""
 
 
 @dataclass(frozen=True)
@@ -94,6 +96,12 @@ def load_series(scans: Sequence[Scan], mask: Path | None) -> Iterator[Series]:
         for scan, run in zip(scans, runs, strict=True):
             if not run.varies.any():
                 raise StriateError(f"{scan.header.path} is constant or NaN at every voxel of the mask.")
+            twin = next(own for own, other in zip(scans, runs, strict=True) if other.digest == run.digest)
+            if twin is not scan:  # a held-out run that is also a training run decodes perfectly
+                raise StriateError(
+                    f"{scan.header.path} holds the same values as {twin.header.path.name}. "
+                    "Copy the right image."
+                )
             if run.centred != runs[0].centred:
                 centred, plain = (scan.header, first) if run.centred else (first, scan.header)
                 raise StriateError(
@@ -118,4 +126,4 @@ def _park(scan: Scan, voxels: Voxels, file: IO[bytes]) -> Parked:
     centred = bool((np.abs(mean[sample]) < change.std(axis=0)).sum() > 0.9 * varies[sample].sum())
     drift = drift_basis(scan.n_volumes, scan.tr_s)
     lags = lag_products(change, scan.trials.onset_s, scan.trials.duration_s, scan.times_s, drift)
-    return Parked(file, mean, varies, centred, lags)
+    return Parked(file, mean, varies, centred, lags, hash(change.tobytes()))

@@ -14,6 +14,7 @@ from striate.protocols.tables import MISSING, column_name, numbers, read_table
 Labels = NDArray[np.str_]
 Integers = NDArray[np.intp]
 Flags = NDArray[np.bool_]
+_OWN_COLUMNS = ("sequence", "fixation_break")
 
 
 @dataclass(frozen=True)
@@ -44,7 +45,8 @@ def read_trials(
     `duration_s` replaces every duration. Sequences and fixation breaks are read only from striate's `own`
     files, since another program's columns of those names may mean something else.
     """
-    table, column = read_table(path, ["onset"]), column_name(column)
+    column = column_name(column)
+    table = read_table(path, ["onset"], ["duration", column, *(_OWN_COLUMNS if own else ())])
     if column not in table:
         raise StriateError(
             f"{path} has no column {column!r}. Name the one that holds the conditions with "
@@ -70,7 +72,7 @@ def read_trials(
         )
     sequence, breaks = (
         np.nan_to_num(numbers(named, name, path)) if own and name in named else np.zeros(len(named))
-        for name in ("sequence", "fixation_break")
+        for name in _OWN_COLUMNS
     )
     labels = named[column].to_numpy(str)
     trials = Trials(

@@ -21,11 +21,11 @@ def column_name(header: str) -> str:
     return "_".join(header.lower().split())
 
 
-def read_table(path: Path, required: Sequence[str]) -> pd.DataFrame:
+def read_table(path: Path, required: Sequence[str], optional: Sequence[str] = ()) -> pd.DataFrame:
     """Read a table whose cells are split by tabs, commas or semicolons.
 
     Headers are lower-cased, cells are trimmed text (`n/a` where empty), empty rows are dropped and
-    the index is the line number in the file.
+    the index is the line number in the file. No `required` or `optional` column may occur twice.
     """
     text = read_text(path)
     first = next((line for line in text.splitlines() if line.strip(" \t,;")), "")
@@ -47,7 +47,7 @@ def read_table(path: Path, required: Sequence[str]) -> pd.DataFrame:
     for name in required:
         if name not in header:
             raise StriateError(f"{path}: its first row names no column {name!r}. {suggestion(name, header)}")
-    if twice := [name for name in header if name and header.count(name) > 1]:
+    if twice := [name for name in (*required, *optional) if header.count(name) > 1]:
         raise StriateError(f"{path} has two columns named {twice[0]!r}. Rename one.")
     for line, cells in rows.items():
         if any(cells[len(header) :]):
