@@ -69,6 +69,7 @@ class EmulatedLink:
         self._samples, self._rate_hz, self._clock = samples, rate_hz, clock
         self._lost_at_s = math.inf if lost_at_s is None else lost_at_s
         self._started_s = clock.now()
+        self._arrived_ms = -math.inf
         self._recording = False
         self._current: EyeSample | None = None
         self._next = next(samples, None)
@@ -119,9 +120,13 @@ class EmulatedLink:
         return self._rate_hz
 
     def getNextData(self) -> int:
-        if not self._recording or self._next is None or self._next[0] > self._elapsed_ms():
+        if not self._recording or self._next is None:
             return 0
         time_ms, x, y, pupil = self._next
+        if time_ms > self._arrived_ms:
+            self._arrived_ms = self._elapsed_ms()
+            if time_ms > self._arrived_ms:
+                return 0
         self._current = EyeSample(_UPTIME_MS + time_ms, x, y, pupil)
         self._next = next(self._samples, None)
         return SAMPLE_TYPE

@@ -33,7 +33,8 @@ class Gate:
             self._newest_s = time_s
             fixating = self._is_fixating(sample)
             if fixating:
-                self._fixating_since_s = min(self._fixating_since_s, time_s)
+                if time_s < self._fixating_since_s:
+                    self._fixating_since_s = time_s
                 self._away_since_s = self._lost_since_s = math.inf
                 continue
             self._fixating_since_s = math.inf
@@ -49,16 +50,10 @@ class Gate:
 
     def _is_fixating(self, sample: Sample) -> bool | None:
         """None if no eye is seen."""
-        x_sum = y_sum = n_eyes = 0.0
-        for i in range(1, len(sample), 3):
-            x, y = sample[i], sample[i + 1]
-            if x is not None and y is not None:
-                x_sum, y_sum, n_eyes = x_sum + x, y_sum + y, n_eyes + 1
-        if not n_eyes:
+        x, y = sample[1], sample[2]
+        if len(sample) > 4 and (x2 := sample[4]) is not None and (y2 := sample[5]) is not None:
+            x, y = (x2, y2) if x is None or y is None else ((x + x2) / 2, (y + y2) / 2)
+        if x is None or y is None:
             return None
-        return (
-            math.hypot(
-                (x_sum / n_eyes - self._x) / self._radius_x, (y_sum / n_eyes - self._y) / self._radius_y
-            )
-            <= 1
-        )
+        x, y = (x - self._x) / self._radius_x, (y - self._y) / self._radius_y
+        return x * x + y * y <= 1

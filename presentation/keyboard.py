@@ -53,6 +53,8 @@ class Keyboard:
         for queue in self._queues:
             while queue.flush():
                 events.append(queue.queue_get_event()[0])
+        if not events:
+            return []
         offset_s = self._measure_offset()
         if abs(offset_s - self._offset_s) > _STEP_S:
             self._offset_before_step_s = self._offset_s

@@ -4,12 +4,14 @@ A timed phase ends at its planned start plus its duration, however late the fram
 up. A phase that a press or the gaze ends hands over at the time of that frame.
 """
 
+import math
 from typing import Any, NamedTuple
 
 from striate.protocols.schedule import Phase, Scene, Schedule, Trial
 
 Record = dict[str, Any]
 _BETWEEN = -1
+_ROUNDING_S = 1e-9
 
 
 class Press(NamedTuple):
@@ -47,6 +49,9 @@ class State(NamedTuple):
     schedule: Schedule
     cursors: tuple[Cursor, ...]
     done: bool = False
+    scene: Scene = Scene()
+    quiet_until_s: float = -math.inf
+    """Before this, only a press or a fixation break can change anything."""
 
 
 def start(schedule: Schedule) -> State:
@@ -59,37 +64,45 @@ def step(state: State, time_s: float, inputs: Inputs) -> tuple[State, Scene, lis
 
     A press goes to the first track that is waiting for one; if none is, it is a false alarm.
     """
+    if time_s < state.quiet_until_s and not inputs.presses and not inputs.broken:
+        return state, state.scene, []
     schedule = state.schedule
     records: list[Record] = []
     presses = list(inputs.presses)
     scene = schedule.rest
     cursors = []
+    changes_s = [math.inf if schedule.duration_s is None else schedule.duration_s]
     for (name, trials), cursor in zip(schedule.tracks.items(), state.cursors, strict=True):
         track = _Track(schedule, name, trials, records)
         if cursor.phase != _BETWEEN:
             cursor = track.react(cursor, time_s, inputs, presses)
         cursor = track.advance(cursor, time_s)
         if cursor.phase != _BETWEEN:
-            own = _frame(
-                trials[cursor.queue[0]].phases[cursor.phase], time_s - cursor.since_s, cursor.correct
-            )
+            phase = trials[cursor.queue[0]].phases[cursor.phase]
+            own, left_s = _frame(phase, time_s - cursor.since_s, cursor.correct)
             scene = Scene(own.stimulus or scene.stimulus, own.fixation or scene.fixation)
+            left_s = 0.0 if phase.gaze == "acquire" else left_s
+            changes_s += (time_s + left_s, cursor.since_s + phase.duration_s)
+        elif cursor.queue:
+            changes_s.append(track.onset_s(cursor))
         cursors.append(cursor)
     for press in presses:
         records.append({"kind": "false_alarm", "button": press.button, "pressed": press.stamp})
     done = not cursors[0].queue if schedule.duration_s is None else time_s >= schedule.duration_s
-    return State(schedule, tuple(cursors), done), scene, records
+    return State(schedule, tuple(cursors), done, scene, min(changes_s) - _ROUNDING_S), scene, records
 
 
-def _frame(phase: Phase, elapsed_s: float, correct: bool | None) -> Scene:
+def _frame(phase: Phase, elapsed_s: float, correct: bool | None) -> tuple[Scene, float]:
+    """What the phase shows, and for how much longer if the phase goes on."""
     if correct and phase.if_correct:
-        return phase.if_correct
+        return phase.if_correct, math.inf
     if phase.frame_s:
         elapsed_s %= sum(phase.frame_s)
         for frame, frame_s in zip(phase.frames, phase.frame_s, strict=True):
             if (elapsed_s := elapsed_s - frame_s) < 0:
-                return frame
-    return phase.frames[0]
+                return frame, -elapsed_s
+        return phase.frames[0], 0.0
+    return phase.frames[0], math.inf
 
 
 class _Track(NamedTuple):
@@ -102,6 +115,11 @@ class _Track(NamedTuple):
 
     def note(self, kind: str, cursor: Cursor, **fields: object) -> None:
         self.records.append({"kind": kind, "track": self.name, "trial": cursor.queue[0], **fields})
+
+    def onset_s(self, cursor: Cursor) -> float:
+        """When the next trial is due."""
+        onset_s = self.trials[cursor.queue[0]].onset_s
+        return cursor.since_s if onset_s is None else onset_s
 
     def react(self, cursor: Cursor, time_s: float, inputs: Inputs, presses: list[Press]) -> Cursor:
         """Apply the inputs to the phase that was on the screen, taking its answer out of `presses`."""
@@ -136,8 +154,7 @@ class _Track(NamedTuple):
         while cursor.queue:
             trial = self.trials[cursor.queue[0]]
             if cursor.phase == _BETWEEN:
-                onset_s = cursor.since_s if trial.onset_s is None else trial.onset_s
-                if time_s < onset_s:
+                if time_s < (onset_s := self.onset_s(cursor)):
                     break
                 self.note(
                     "trial",

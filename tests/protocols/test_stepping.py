@@ -2,6 +2,7 @@
 
 from itertools import accumulate, count
 
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -57,6 +58,34 @@ def test_late_frames_never_add_up(durations_s, frames_s):
         )
     seen = {name for scene in scenes.values() for name in scene.stimulus}
     assert of(records, "trial", "shown") == [trial.trial_type in seen for trial in trials]
+
+
+phases = st.builds(
+    Phase,
+    st.sampled_from([0.1, 0.25, 0.7]),
+    st.just((Scene(("on",)), Scene(("off",)))),
+    st.sampled_from([(), (0.1, 0.05)]),
+    st.sampled_from(["ignore", "accept", "end"]),
+    st.sampled_from(["free", "mark", "acquire", "hold"]),
+    st.sampled_from([None, Scene(("right",))]),
+)
+tracks = st.lists(
+    st.builds(
+        Trial, st.just("a"), st.lists(phases, min_size=1, max_size=3), st.sampled_from([None, 1.0, 2.0])
+    ),
+    max_size=3,
+)
+
+
+@given(tracks, tracks, st.sampled_from([None, 2.5]), st.integers(0, 1000))
+def test_passing_over_quiet_frames_changes_nothing(stimulus, task, duration_s, seed):
+    quick = slow = start(schedule(stimulus, task, duration_s))
+    for frame, chance in enumerate(np.random.default_rng(seed).random(300)):
+        time_s = frame / 100
+        inputs = Inputs((Press(time_s, 1, 0),) * bool(chance < 0.03), 0.5 < chance < 0.6, chance > 0.98)
+        quick, *quick_output = step(quick, time_s, inputs)
+        slow, *slow_output = step(slow._replace(quiet_until_s=-1), time_s, inputs)
+        assert (quick.cursors, quick.done, quick_output) == (slow.cursors, slow.done, slow_output)
 
 
 def test_stepping_the_same_state_twice_gives_the_same():
