@@ -3,8 +3,8 @@
     python sender.py [FILE DESCRIPTOR OF THE TERMINAL]
 
 Prints a line when it is ready, then reads one line of JSON: [[seconds from now, way, symbol], ...]. The way
-is "byte", "key" (down for 2 ms, as from a scanner) or "finger" (as from a person). Prints when it began and
-when it sent each signal, on the monotonic clock that all processes share.
+is "byte", "key" (down for 2 ms, as from a scanner) or "finger" (as from a person). Prints when it sent each
+signal, on the monotonic clock that all processes share.
 """
 
 import json
@@ -39,7 +39,7 @@ def send(display, terminal, signals):
         else:
             os.write(terminal, symbol.encode())
     display.sync()
-    return {"start_s": start_s, "sent_s": sent_s}
+    return {"sent_s": sent_s}
 
 
 if __name__ == "__main__":
