@@ -59,7 +59,7 @@ def read_gaze(timeline: Timeline) -> Gaze | None:
 
     # Each batch says where the tracker's zero lay on the run's clock; its creep is the two clocks' drift.
     zeros = np.array([batch["zero"] for batch in batches])
-    sound = abs(zeros - np.median(zeros[:99])) < 2.0
+    sound = abs(zeros - np.quantile(zeros[:99], 0.5, method="lower")) < 2.0
     drift, zero = (
         np.polyfit(stamps[sound] - stamps[0], zeros[sound], 1)
         if np.ptp(stamps[sound]) > 10

@@ -79,9 +79,7 @@ def run_protocol(
     settings = opened.protocol(protocol)
     sub, ses = label("sub", sub), None if ses is None else label("ses", ses)
     check_participant(opened, sub, emulate)
-    # A run that was complete but never written out would otherwise be repeated, and so superseded.
-    for found in recover_unwritten(opened, sub):
-        tell(f"Recovered {found.attempt.run.stem}, attempt {found.attempt.number}: {found.log.status}.")
+    _recover_earlier(opened, sub, tell)
     name = Run(
         sub, ses, settings.task_label, next_run(opened, sub, ses, settings.task_label) if run is None else run
     )
@@ -127,6 +125,15 @@ def run_protocol(
         if isinstance(devices.display, Window):
             _save_screenshots(plan, devices.display, attempt.folder / "screenshots")
     return RunResult(attempt, log, events)
+
+
+def _recover_earlier(study: Study, sub: str, tell: Callable[[str], None]) -> None:
+    """A run that was complete but never written out would otherwise be repeated, and so superseded."""
+    try:
+        for found in recover_unwritten(study, sub):
+            tell(f"Recovered {found.attempt.run.stem}, attempt {found.attempt.number}: {found.log.status}.")
+    except Exception as error:  # nothing about an earlier run may keep the participant from this one
+        tell(f"ALARM: An earlier attempt could not be recovered ({error!r}). Check this run's number.")
 
 
 def _spare_journal(study: Study, attempt: Attempt) -> Path:

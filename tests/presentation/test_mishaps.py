@@ -161,6 +161,17 @@ def test_a_run_whose_files_could_not_be_written_is_not_repeated(whole, tmp_path,
     assert read_events(study.bids_file(study.attempts()[0].run, "events.tsv")).equals(whole.events)
 
 
+def test_an_earlier_attempt_that_cannot_be_recovered_does_not_block_the_next(tmp_path):
+    study = make_study(tmp_path)
+    attempt = rehearse(study, at={2: abort}).result.attempt
+    attempt.sidecar.unlink()
+    with attempt.journal.open("a") as file:
+        file.write('{"kind": "pulse"}\n')
+    seen = rehearse(study)
+    assert "could not be recovered" in seen.alarms[0]
+    assert seen.log.complete
+
+
 @pytest.mark.skipif(sys.platform == "win32", reason="Windows has no limit on file sizes to set.")
 def test_a_journal_that_takes_no_header_stops_the_run_from_starting(tmp_path):
     import resource
