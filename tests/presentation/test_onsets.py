@@ -43,7 +43,7 @@ def test_a_whole_run_keeps_to_an_unruly_scanner(tmp_path, ppm, step_s, skip, dis
     assert abs(events.onset - true_s).max() < 0.001
     assert abs(events.duration - 12).max() < 1.5 * FRAME_S
 
-    # So is every flash, blank and reversal: they fall on a grid of 25 ms with no neighbour nearer than 125.
+    # Every flash, blank and reversal is within a frame of its plan too.
     changes_s = seen.scanner_time([time_s for time_s, _ in seen.changes[1:]], 1.0) - skip
     steps_s = np.where(events.stim_file.isna(), 0.125, 0.2)
     onsets_s = plan.events().onset + discard - skip
