@@ -21,7 +21,8 @@ MAX_UNITS = 10_000
 _ZERO = len(LAGS_S) // 2
 _DISTANT_S = 4.0
 _COLLINEAR = 0.9
-_N_BEST = 50
+_MIN_UNITS = 50
+_CLEAR = 6
 _ALPHA = 0.05
 
 
@@ -120,7 +121,9 @@ def estimate_latency(runs: Sequence[LagProducts]) -> Latency:
 def _best_lag(xy: Floats, energy: Floats) -> tuple[int, Integers, Floats, Floats]:
     """The best lag's index, the units that chose it, their amplitudes by lag, and mean variance explained."""
     explained = np.maximum(xy, 0) ** 2 / energy[:, None]
-    units = np.argsort(explained.max(axis=0))[-_N_BEST:]
+    # The very best units lean to early, narrow responses, so take all that stand well clear of the median.
+    peaks = explained.max(axis=0)
+    units = np.argsort(-peaks)[: max(_MIN_UNITS, np.sum(peaks > _CLEAR * np.median(peaks)))]
     curve = explained[:, units].mean(axis=1)
     return int(curve.argmax()), units, np.maximum(xy[:, units], 0) / energy[:, None], curve
 
