@@ -125,7 +125,7 @@ def fit_pulses(times_s: Sequence[float], tr_s: float) -> PulseFit:
 
     kept = np.ones(len(volumes), bool)
     zero_s, true_tr_s = times[0], tr_s
-    for _ in range(3):
+    for _ in range(8):
         centred = volumes[kept] - volumes[kept].mean()
         period_s = true_tr_s = tr_s
         if spread := centred @ centred:
@@ -141,7 +141,8 @@ def fit_pulses(times_s: Sequence[float], tr_s: float) -> PulseFit:
         zero_s = np.mean(times[kept] - volumes[kept] * period_s)
         residuals_s = times - zero_s - volumes * period_s
         distance_s = abs(residuals_s - np.median(residuals_s))
-        kept = distance_s <= max(6 * np.median(distance_s), _USB_JITTER_S)
+        # A busy computer stamps pulses late, never early, so a wide margin would let them pull the line.
+        kept = distance_s <= max(3 * np.median(distance_s), _USB_JITTER_S)
     return PulseFit(
         float(zero_s),
         float(period_s),

@@ -38,6 +38,15 @@ def test_a_clean_fit_is_the_least_squares_line():
     assert (fit.period_s, fit.zero_s) == pytest.approx(np.polyfit(volumes, times_s, 1), abs=1e-6)
 
 
+def test_pulses_held_up_while_the_computer_is_busy_do_not_tilt_a_short_run():
+    volumes, errors_s = np.arange(42), []
+    for rng in np.random.default_rng(0).spawn(40):
+        held_s = rng.exponential(0.003, 42) * (rng.random(42) < 0.6) * (volumes < 14)
+        fit = fit_pulses((volumes * 1.0002 + rng.normal(0, 0.0005, 42) + held_s).tolist(), 1.0)
+        errors_s.append(abs(fit.scanner_time(volumes * 1.0002) - volumes).max())
+    assert np.percentile(errors_s, 90) < 0.001
+
+
 def test_two_jittered_pulses_do_not_tilt_a_long_run():
     assert fit_pulses([10.0, 11.002], 1.0).scanner_time(np.array(706.0)) == pytest.approx(696, abs=0.01)
 
