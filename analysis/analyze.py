@@ -11,8 +11,9 @@ from PIL import Image
 from striate.analysis import figures
 from striate.analysis.bids import RunFiles, find_runs, select_runs
 from striate.analysis.derivatives import describe_dataset
-from striate.analysis.glm import GlmOptions, fit_job, prepare
+from striate.analysis.glm import fit_job, prepare
 from striate.analysis.occlusion import decode_patch, read_areas
+from striate.analysis.options import GlmOptions
 from striate.analysis.report import write_report
 from striate.analysis.run_figures import design_figure, timing_figure
 from striate.analysis.scans import check_skips, log_of, why_left_out
@@ -23,7 +24,6 @@ from striate.protocols.journal import read_journal
 from striate.protocols.study import Run, Study
 
 _SCREENSHOT_PX = 512
-_PATCH_FILES = ("label-*_decoding.json", "label-*_desc-patch_mask.nii.gz", "patch.tsv")
 
 
 @dataclass(frozen=True)
@@ -46,10 +46,8 @@ def analyze(
     """
     opened = Study.open(study)
     analysis, chosen = opened.settings.analysis, select_runs(opened.root, None, subs)
-    options, everyone = (
-        GlmOptions(latency_s=analysis.latency_s, skip=analysis.skip_runs),
-        find_runs(opened.root),
-    )
+    options = GlmOptions(latency_s=analysis.latency_s, skip=analysis.skip_runs)
+    everyone = find_runs(opened.root)
     check_skips([run for runs in everyone.values() for run in runs], options.skip)
     describe_dataset(results_folder(opened), "striate results")
     summaries = []
@@ -63,6 +61,8 @@ def analyze(
             summary.failure = (
                 str(error).replace(f"{opened.root}{os.sep}", "").replace(f" {opened.root} ", " STUDY ")
             )
+        for outdated in read_summary(opened, sub, task).paths(opened) - summary.paths(opened):
+            outdated.unlink(missing_ok=True)
         write_json(summary.file(opened), summary.model_dump())
     report = write_report(opened, [read_summary(opened, *key) for key in everyone], _unrecovered(opened))
     return Analysed(report, summaries)
@@ -73,7 +73,14 @@ def _describe_runs(study: Study, summary: Summary, runs: list[RunFiles]) -> None
     logged = {run.name: run.events for run in runs if run.name in summary.logs and run.events}
     if not logged:
         return
-    folders = {name: study.attempt(Run.parse(name), log.attempt).folder for name, log in summary.logs.items()}
+    # The lab may have added entities, such as acq, to the names under which the runs were logged.
+    folders = {
+        run.name: study.attempt(
+            Run(summary.sub, run.entities.get("ses"), summary.task, run.number), log.attempt
+        ).folder
+        for run in runs
+        if (log := summary.logs.get(run.name))
+    }
     _save(study, summary, "timing", timing_figure(logged, folders, summary.logs))
     _save(study, summary, "design", design_figure(logged))
     shots = {
@@ -96,6 +103,8 @@ def _analyse_images(
     if not any(run.images for run in counting):
         if counting:
             summary.notes.append("There are no BOLD images yet, so only the logs are shown.")
+        elif not all(log.practice for log in summary.logs.values()) or not summary.logs:
+            summary.notes += prepare(study.root, summary.sub, summary.task, runs, options).notes
         return
     if not any(run.events for run in counting):
         summary.notes.append("These images have no events, so there is nothing to fit.")
@@ -106,9 +115,11 @@ def _analyse_images(
     areas = read_areas(study, summary, image) if occlusion else {}
     fit = fit_job(job, summary.folder(study), None, options, tell)
     summary.glm = fit.provenance
-    for pattern in _PATCH_FILES:  # they came from the betas that have just been replaced
-        for path in summary.folder(study).glob(f"{summary.stem}_{pattern}"):
-            path.unlink()
+    summary.files += [path.name for path in (fit.betas, *fit.maps.values())]
+    if not occlusion:
+        summary.notes.append(
+            "No events.json names an occlusion protocol, so nothing is decoded; see striate decode."
+        )
     if fit.provenance.latency.fit:
         _save(study, summary, "latency", figures.latency_figure(fit.provenance.latency))
     patch = decode_patch(study, summary, fit, image.grid, areas, tell) if areas else None

@@ -21,6 +21,7 @@ from striate.protocols.geometry import Floats
 from striate.protocols.settings import validate
 
 _CHUNK_VALUES = 8_000_000
+_EDITED = "Fit it again, or save edited betas in a new file with only betas, trial_type and run."
 
 
 class RunFit(BaseModel, frozen=True):
@@ -44,6 +45,8 @@ class Provenance(BaseModel, frozen=True):
     high_pass_hz: float
     duration_s: float | None
     condition_column: str
+    baseline: list[str]
+    """The trial types that were found and left unmodelled."""
     mask: str | None
     """The file's name; None for the automatic one."""
     units: str
@@ -98,6 +101,8 @@ def _opened(path: Path) -> Iterator[h5py.File]:
         with h5py.File(path) as file:
             check_format(np.asarray(file.attrs.get("format_version", FORMAT_VERSION)).tolist(), path)
             yield file
+    except KeyError as error:
+        raise StriateError(f"{path} lacks a part that striate wrote ({error}). {_EDITED}") from error
     except (OSError, orjson.JSONDecodeError) as error:
         raise StriateError(f"{path} is cut short, damaged or not an HDF5 file ({error}).") from error
 
@@ -114,18 +119,18 @@ def read_betas(path: Path | str, mask: Path | str | None = None) -> Betas:
             raise StriateError(f"{path}: betas is {stored.shape} {stored.dtype}; it must be trials x units.")
         if stored.size > MAX_VALUES:
             raise StriateError(f"{path} has {stored.size:,} betas; the limit is {MAX_VALUES:,}.")
-        per_trial = {
-            name: _per_trial(file, name, path)
-            for name in ("trial_type", "run", "onset", "sequence", "fixation_break")
-            if name in file
-        }
-        if "provenance" not in file:  # a lab's own file, whose other datasets may mean anything
+        ours = "format_version" in file.attrs and "voxels" in file  # in a lab's own, the rest may be anything
+        names = ["trial_type", "run", *(("onset", "sequence", "fixation_break") if ours else ())]
+        per_trial = {name: _per_trial(file, name, path) for name in names}
+        if not ours:
             if mask:
                 raise StriateError(f"{path} does not say where its units lie, so --mask cannot apply to it.")
             return Betas(stored.astype(np.float32)[:], _text(per_trial["trial_type"]), per_trial["run"])
 
         provenance = validate(Provenance, orjson.loads(file["provenance"][()]), path)
         voxels, place = file["voxels"][:], file["voxels"].attrs
+        if (len(voxels), *file["noise_sd"].shape) != (n := stored.shape[1], len(set(per_trial["run"])), n):
+            raise StriateError(f"{path}: betas, run, voxels and noise_sd no longer match. {_EDITED}")
         inside = np.ones(len(voxels), bool)
         if mask:
             grid = Grid(tuple(place["shape"].tolist()), place["affine"])

@@ -24,6 +24,10 @@ class RunFiles:
     images: list[Path]
     events: Path | None
 
+    @property
+    def number(self) -> int:
+        return int(text) if (text := self.entities.get("run", "")).isdecimal() else 1
+
 
 def entities(name: str) -> dict[str, str]:
     """The key-value pairs of a file name. Run numbers lose their leading zeros."""

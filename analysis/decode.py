@@ -22,7 +22,7 @@ class DecodeOptions(Settings):
 
 
 class DecodingReport(Decoding, frozen=True):
-    """The content of `decoding.json`. The fields of `Decoding` are those of the first set."""
+    """The content of `decoding.json`. The fields of `Decoding` are the first set's, but for warnings."""
 
     format_version: int = FORMAT_VERSION
     sets: dict[str, Decoding]
@@ -32,7 +32,6 @@ class DecodingReport(Decoding, frozen=True):
     betas: str
     mask: str | None
     simulated: bool
-    warnings: list[str]
     software: dict[str, str]
 
 
@@ -88,10 +87,11 @@ def decode_sets(
             except StriateError:
                 warnings.append(f"Too few {name} trials are free of fixation breaks to decode them alone.")
     first = next(iter(sets.values()))
+    warnings += dict.fromkeys(warning for result in sets.values() for warning in result.warnings)
     if n_unusable := data.betas.shape[1] - first.n_units:
         warnings.append(f"{n_unusable:,} units are constant or have a NaN, and are left out.")
     return DecodingReport(
-        **first.model_dump(),
+        **first.model_dump(exclude={"warnings"}),
         sets=sets,
         steady_fixation=steady,
         options=options,

@@ -8,7 +8,7 @@ from pydantic import BaseModel
 
 from striate.analysis.betas import Betas
 from striate.analysis.lda import predict_lda
-from striate.analysis.permutations import permuted_labels
+from striate.analysis.permutations import Relabelling
 from striate.analysis.trials import Flags, Integers
 from striate.analysis.volumes import Singles
 from striate.protocols.errors import StriateError, suggestion
@@ -41,6 +41,7 @@ class Decoding(BaseModel, frozen=True):
     n_units: int
     centred_runs: bool
     scaling: str
+    warnings: list[str]
 
 
 @dataclass(frozen=True)
@@ -76,18 +77,13 @@ def decode_patterns(
     centre = bool((counts * counts.sum() == np.outer(counts.sum(axis=1), counts.sum(axis=0))).all())
     patterns, noise_sd = _usable(data, chosen, runs, centre)
 
-    forbidden = np.zeros((len(names), len(names)), bool)
-    for pair in data.never_adjacent:
-        one, other = (names == name for name in pair)
-        forbidden |= np.outer(one, other) | np.outer(other, one)
-    sequence = np.zeros_like(runs) if data.sequence is None else data.sequence
-    groups = np.unique(np.column_stack([runs, sequence]), axis=0, return_inverse=True)[1].ravel()
-    rng = seeded("permutations", seed)
+    relabelling, rng = Relabelling(data, chosen), seeded("permutations", seed)
+    permutations *= relabelling.possible
 
     null, step = [], max(1, _BATCH_VALUES // len(labels))
     for start in range(0, permutations + 1, step):
         size = min(step, permutations + 1 - start)
-        labellings = codes[permuted_labels(labels, groups, chosen, forbidden, size, rng)[:, chosen]]
+        labellings = codes[relabelling.draw(size, rng)]
         if not start:
             labellings[0] = truth
         predicted, mean_hits = np.empty_like(labellings), np.zeros(n_classes)
@@ -120,6 +116,7 @@ def decode_patterns(
         n_units=patterns.shape[1],
         centred_runs=centre,
         scaling="SD over trials" if noise_sd is None else "noise SD",
+        warnings=relabelling.warnings,
     )
 
 
@@ -134,7 +131,7 @@ def _check(classes: list[str], names: list[str], labels: Integers, runs: Integer
         if (n_runs := len(np.unique(runs[labels == names.index(name)]))) < 2:
             raise StriateError(
                 f"The class {name!r} occurs in {n_runs} run, and holding a run out takes at least 2. "
-                "Add runs, or choose other --classes."
+                "Add runs, or leave the class out."
             )
 
 
@@ -146,9 +143,13 @@ def _usable(data: Betas, chosen: Flags, runs: Integers, centre: bool) -> tuple[S
         raise StriateError("Every unit is constant or has a NaN. Leave out the trials that have no betas.")
     if not units.all():
         patterns = patterns[:, units]
-    for run in np.unique(runs[chosen]) if centre else ():
-        rows = runs[chosen] == run
-        patterns[rows] -= patterns[rows].mean(axis=0)
+    seen: dict[int, object] = {}
+    for run in np.unique(runs[chosen]):
+        rows, name = runs[chosen] == run, data.run[runs == run][0]
+        if (twin := seen.setdefault(hash(patterns[rows].tobytes()), name)) != name:
+            raise StriateError(f"Runs {twin} and {name} hold the same betas, so neither can test the other.")
+        if centre:
+            patterns[rows] -= patterns[rows].mean(axis=0)
     return patterns, None if data.noise_sd is None else data.noise_sd[:, units]
 
 

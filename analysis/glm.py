@@ -3,27 +3,26 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
 
 import h5py
 import numpy as np
-from pydantic import Field
 
-from striate.analysis.betas import Provenance, RunFit, write_labels
+from striate.analysis.betas import Provenance, write_labels
 from striate.analysis.bids import RunFiles, select_runs
 from striate.analysis.contrasts import fit_contrasts
 from striate.analysis.design import Contrasts, Design, make_design
 from striate.analysis.latency import Latency, estimate_latency
 from striate.analysis.ols import fit_trials
-from striate.analysis.scans import Scan, check_skips, open_scans, why_left_out
+from striate.analysis.options import GlmOptions
+from striate.analysis.provenance import describe_fit
+from striate.analysis.scans import Job, check_skips, open_scans, why_left_out
 from striate.analysis.series import Series, load_series
-from striate.analysis.volumes import write_image
+from striate.analysis.volumes import Grid, write_image
 from striate.localizers.mapping import SURROUND, TARGET
 from striate.protocols.errors import StriateError
-from striate.protocols.files import replacing, software_versions
+from striate.protocols.files import replacing
 from striate.protocols.geometry import Floats
-from striate.protocols.regressors import HIGH_PASS_HZ
-from striate.protocols.settings import Settings, validate
+from striate.protocols.settings import validate
 
 TARGET_MINUS_SURROUND = "targetMinusSurround"
 _CONTRASTS: Contrasts = {
@@ -32,18 +31,6 @@ _CONTRASTS: Contrasts = {
     SURROUND: {SURROUND: 1},
     TARGET_MINUS_SURROUND: {TARGET: 1, SURROUND: -1},
 }
-_HIGH_INFLATION = 20
-
-
-class GlmOptions(Settings):
-    method: Literal["ols"] = "ols"
-    duration_s: float | None = Field(None, ge=0, le=3600)
-    """Replaces every trial's duration."""
-    latency_s: float | None = Field(None, ge=-30, le=30)
-    """Added to every onset. None estimates it."""
-    condition_column: str = "trial_type"
-    skip: tuple[str, ...] = ()
-    """Runs to leave out, by name or by entities such as `run-03`."""
 
 
 @dataclass(frozen=True)
@@ -54,16 +41,6 @@ class GlmResult:
     provenance: Provenance
     dof: dict[str, int]
     """Of each t map."""
-
-
-@dataclass(frozen=True)
-class Job:
-    """One participant's runs of one task, checked as far as headers and events allow."""
-
-    sub: str
-    task: str
-    scans: list[Scan]
-    notes: list[str]
 
 
 def fit_glm(
@@ -99,7 +76,7 @@ def prepare(root: Path, sub: str, task: str, runs: Sequence[RunFiles], options: 
     reasons = [why_left_out(run, options.skip) for run in runs]
     notes = [f"{run.name} is left out: {why}." for run, why in zip(runs, reasons, strict=True) if why]
     kept = [run for run, why in zip(runs, reasons, strict=True) if not why]
-    scans = open_scans(root, kept, options.condition_column, options.duration_s) if kept else []
+    scans = open_scans(root, kept, options) if kept else []
     for scan in scans:
         make_design(scan, options.latency_s or 0.0, {})
     return Job(sub, task, scans, notes)
@@ -117,7 +94,7 @@ def fit_job(
         else:
             latency = Latency(used_s=options.latency_s, status="given")
         designs = [make_design(scan, latency.used_s, _CONTRASTS) for scan in job.scans]
-        provenance = _provenance(job, series, designs, latency, mask, options)
+        provenance = describe_fit(job, series, designs, latency, mask, options)
         tell(f"sub-{job.sub}: fitting {provenance.n_units:,} voxels")
         with h5py.File(draft, "w") as file:
             values, dof = _fit(series, designs, file)
@@ -134,16 +111,7 @@ def fit_job(
                 sequence=np.concatenate([own.sequence for own in trials]),
                 fixation_break=np.concatenate([own.fixation_break for own in trials]),
             )
-        names = {"mask": "desc-fitted_mask", "mean": "stat-mean_boldmap", "r2": "stat-r2_statmap"}
-        maps = {}
-        for name, map_values in {
-            "mask": np.ones(provenance.n_units, bool),
-            "mean": series.mean,
-            **values,
-        }.items():
-            maps[name] = out / f"{stem}_{names.get(name, f'contrast-{name}_stat-t_statmap')}.nii.gz"
-            as_stored = map_values if name == "mask" else map_values.astype(np.float32)
-            write_image(maps[name], grid, grid.fill(series.voxels, as_stored))
+        maps = _write_maps(out, stem, grid, series, values)
     return GlmResult(betas, maps, provenance, dof)
 
 
@@ -181,59 +149,15 @@ def _fit(series: Series, designs: list[Design], file: h5py.File) -> tuple[dict[s
     return {"r2": explained / np.maximum(total, 1e-30), **maps}, dof
 
 
-def _provenance(
-    job: Job, series: Series, designs: list[Design], latency: Latency, mask: Path | None, options: GlmOptions
-) -> Provenance:
-    numbers = [scan.number for scan in job.scans]
-    if numbers != sorted(set(numbers)):  # visits each count their runs from 1
-        numbers = list(range(1, len(numbers) + 1))
-    runs = [
-        RunFit(
-            name=scan.name,
-            number=number,
-            n_volumes=scan.n_volumes,
-            tr_s=scan.tr_s,
-            start_s=scan.start_s,
-            n_trials=len(design.trials),
-            inflation=round(design.inflation, 2),
-        )
-        for scan, number, design in zip(job.scans, numbers, designs, strict=True)
-    ]
-    warnings = [latency.describe()] * latency.suspicious + job.notes
-    if n_unnamed := sum(scan.n_unnamed for scan in job.scans):
-        warnings.append(
-            f"{n_unnamed} rows of the events have no {options.condition_column} and are not modelled."
-        )
-    if n_outside := sum(len(scan.trials) for scan in job.scans) - sum(run.n_trials for run in runs):
-        warnings.append(f"{n_outside} trials have no betas, because their responses fall outside their runs.")
-    if series.n_dropped:
-        warnings.append(f"{series.n_dropped:,} voxels are constant, NaN or not above zero, and are left out.")
-    if (inflation := max(run.inflation for run in runs)) > _HIGH_INFLATION:
-        warnings.append(
-            f"Trials overlap so much that the variance of a beta is raised {inflation:,.0f} times."
-        )
-
-    logs = [scan.log for scan in job.scans if scan.log and options.condition_column == "trial_type"]
-    class_sets: dict[str, list[str]] = {}
-    for log in logs:
-        for name, classes in log.class_sets.items():
-            class_sets[name] = list(dict.fromkeys([*class_sets.get(name, []), *classes]))
-    return Provenance(
-        sub=job.sub,
-        task=job.task,
-        method=options.method,
-        high_pass_hz=HIGH_PASS_HZ,
-        duration_s=options.duration_s,
-        condition_column=options.condition_column,
-        mask=mask.name if mask else None,
-        units="the image's own" if series.centred else "percent signal change",
-        n_units=len(series.voxels),
-        n_dropped_units=series.n_dropped,
-        latency=latency,
-        runs=runs,
-        simulated=job.scans[0].simulated,
-        class_sets=class_sets,
-        never_adjacent=list(dict.fromkeys(pair for log in logs for pair in log.never_adjacent)),
-        warnings=warnings,
-        software=software_versions("scipy", "nibabel"),
-    )
+def _write_maps(
+    out: Path, stem: str, grid: Grid, series: Series, values: dict[str, Floats]
+) -> dict[str, Path]:
+    suffixes = {"mask": "desc-fitted_mask", "mean": "stat-mean_boldmap", "r2": "stat-r2_statmap"}
+    suffixes |= {name: f"contrast-{name}_stat-t_statmap" for name in _CONTRASTS}
+    paths = {name: out / f"{stem}_{suffix}.nii.gz" for name, suffix in suffixes.items()}
+    write_image(paths["mask"], grid, grid.fill(series.voxels, np.ones(len(series.voxels), bool)))
+    for name, map_values in {"mean": series.mean, **values}.items():
+        write_image(paths[name], grid, grid.fill(series.voxels, np.asarray(map_values, np.float32)))
+    for name in _CONTRASTS.keys() - values.keys():  # an earlier fit's, which these betas would contradict
+        paths.pop(name).unlink(missing_ok=True)
+    return paths

@@ -6,7 +6,7 @@ from typing import Literal
 
 import numpy as np
 from pydantic import BaseModel
-from scipy.special import stdtr
+from scipy.special import bdtrc, stdtr
 
 from striate.analysis.trials import Integers
 from striate.analysis.volumes import Singles
@@ -24,6 +24,9 @@ _COLLINEAR = 0.9
 _MIN_UNITS = 50
 _CLEAR = 6
 _ALPHA = 0.05
+_TILED = 0.97
+_STRONG_R = 0.15
+_ODD_SHARE = 0.3
 
 
 class Latency(BaseModel, frozen=True):
@@ -36,12 +39,30 @@ class Latency(BaseModel, frozen=True):
     """That held-out runs are fitted no better with a lag than without."""
     fit: list[float] = []
     """At each of `LAGS_S`, the share of variance explained in the most responsive units."""
+    held_out_r: list[float] = []
+    """In each run, the mean correlation with the regressor, for the lag and units that the others chose."""
+
+    @property
+    def strong(self) -> bool:
+        return bool(self.held_out_r and np.median(self.held_out_r) > _STRONG_R)
+
+    @property
+    def odd_runs(self) -> list[int]:
+        """The positions of runs that lack a response which is strong in the rest."""
+        if not self.strong:
+            return []
+        return [i for i, r in enumerate(self.held_out_r) if r < _ODD_SHARE * np.median(self.held_out_r)]
 
     @property
     def suspicious(self) -> bool:
-        return self.status == "estimated" and abs(self.used_s) > PHYSIOLOGICAL_S
+        return (self.status == "estimated" or self.strong) and abs(self.best_s or 0) > PHYSIOLOGICAL_S
 
     def describe(self) -> str:
+        if self.suspicious and not self.used_s:
+            return (
+                f"The responses fit best with {self.best_s:+g} s added to the onsets, probably a logging "
+                "fault, but the runs disagree, so onsets were used as listed. Check them, or give --latency."
+            )
         if self.suspicious:
             return (
                 f"The listed onsets appear {'at least ' * (abs(self.used_s) == _REACH_S)}"
@@ -66,6 +87,8 @@ class LagProducts:
     """(lags, units)"""
     xx: Floats
     """(lags, lags)"""
+    covered: float
+    """The share of the run that trials fill."""
 
 
 def lag_products(
@@ -81,14 +104,16 @@ def lag_products(
     x = remove(drift, np.interp(times_s[:, None] - LAGS_S, fine_s, fine))
     y = remove(drift.astype(np.float32), series)
     lengths = np.sqrt(np.einsum("tu,tu->u", y, y))
-    return LagProducts(x.T.astype(np.float32) @ y / np.where(lengths > 0, lengths, np.inf), x.T @ x)
+    xy = x.T.astype(np.float32) @ y / np.where(lengths > 0, lengths, np.inf)
+    in_trial = (onset_s <= times_s[:, None]) & (times_s[:, None] < onset_s + duration_s)
+    return LagProducts(xy, x.T @ x, float(in_trial.any(axis=1).mean()))
 
 
 def estimate_latency(runs: Sequence[LagProducts]) -> Latency:
     """The lag at which the all-trials regressor best fits the units that respond most, positively.
 
     It is used only if distant lags can be told apart, and if a lag, units and amplitudes chosen without
-    each run in turn predict that run better than no lag does (one-tailed t test over runs).
+    each run in turn predict that run better than no lag does.
     """
     xy = np.zeros(runs[0].xy.shape)
     for run in runs:
@@ -102,20 +127,22 @@ def estimate_latency(runs: Sequence[LagProducts]) -> Latency:
     # A dip that is on time can look like a response in the gaps between trials.
     dips = (np.minimum(xy[:, units], 0) ** 2).mean(axis=1) / energy
     on_time = np.abs(LAGS_S) <= PHYSIOLOGICAL_S
-    if aliased or (not on_time[best] and dips[on_time].max() > _COLLINEAR**2 * explained[best]):
+    inverted = not on_time[best] and dips[on_time].max() > _COLLINEAR**2 * explained[best]
+    if aliased or inverted or min(run.covered for run in runs) > _TILED:
         return found.model_copy(update={"status": "unidentifiable"})
     if len(runs) < 2:
         return found
 
-    gains = np.empty((len(runs), 2))
+    gains, held_out_r = np.empty((len(runs), 2)), []
     for gain, run in zip(gains, runs, strict=True):
         lag, units, amplitudes, _ = _best_lag(xy - run.xy, np.maximum(energy - run.xx.diagonal(), 1e-12))
+        held_out_r.append(round(float(run.xy[lag, units].mean() / np.sqrt(run.xx[lag, lag] + 1e-12)), 3))
         for i, at in enumerate((lag, _ZERO)):
             gain[i] = np.sum(amplitudes[at] * (2 * run.xy[at, units] - amplitudes[at] * run.xx[at, at]))
     # Beating a misplaced regressor is not enough: it must also beat predicting no response at all.
     p = max(_p_positive(gains[:, 0] - gains[:, 1]), _p_positive(gains[:, 0]))
     supported = {"status": "estimated", "used_s": found.best_s} if p < _ALPHA else {"status": "unsupported"}
-    return found.model_copy(update={"p": p, **supported})
+    return found.model_copy(update={"p": p, "held_out_r": held_out_r, **supported})
 
 
 def _best_lag(xy: Floats, energy: Floats) -> tuple[int, Integers, Floats, Floats]:
@@ -129,6 +156,7 @@ def _best_lag(xy: Floats, energy: Floats) -> tuple[int, Integers, Floats, Floats
 
 
 def _p_positive(values: Floats) -> float:
-    if not (error := values.std(ddof=1) / np.sqrt(len(values))):
-        return float(values[0] <= 0)
-    return float(stdtr(len(values) - 1, -values.mean() / error))
+    """One-tailed, by the t test or, since a few mistimed runs would spoil that, by the sign test."""
+    by_sign = float(bdtrc(int(np.sum(values > 0)) - 1, len(values), 0.5))
+    error = values.std(ddof=1) / np.sqrt(len(values))
+    return min(by_sign, float(stdtr(len(values) - 1, -values.mean() / error))) if error else by_sign

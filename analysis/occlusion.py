@@ -67,16 +67,21 @@ def decode_patch(
             )
         )
         label = f"label-{name.replace('+', '')}"
-        write_image(mask := summary.file(study, f"{label}_desc-patch_mask.nii.gz"), grid, selected)
+        write_image(mask := summary.new_file(study, f"{label}_desc-patch_mask.nii.gz"), grid, selected)
         if n_selected < MIN_VOXELS:
             summary.notes.append(f"The patch has {n_selected} voxels in {name}: too few to decode.")
+            continue
+        if len(fit.provenance.runs) < 2:
+            summary.notes.append("Decoding takes at least two runs.")
             continue
         tell(f"sub-{summary.sub}: decoding {n_selected} voxels of the patch in {name}")
         data = read_betas(fit.betas, mask)
         for classifier in dict.fromkeys(analysis.classifiers):
             options = DecodeOptions(classifier=classifier, permutations=analysis.permutations)
             report = decode_sets(data, options, fit.betas.name, mask.name)
-            write_json(summary.file(study, f"{label}_desc-{classifier}_decoding.json"), report.model_dump())
+            write_json(
+                summary.new_file(study, f"{label}_desc-{classifier}_decoding.json"), report.model_dump()
+            )
             summary.decoding.setdefault(name, []).append(report)
-    write_table(summary.file(study, "patch.tsv"), pd.DataFrame(row.model_dump() for row in summary.patch))
+    write_table(summary.new_file(study, "patch.tsv"), pd.DataFrame(row.model_dump() for row in summary.patch))
     return patch.selected

@@ -35,9 +35,9 @@ def marks(summary: Summary) -> list[str]:
 
 def write_report(study: Study, summaries: Sequence[Summary], unrecovered: Sequence[str]) -> Path:
     def embed(summary: Summary, name: str) -> str:
+        path = summary.figure_file(study, name)
         return (
-            "data:image/png;base64,"
-            + base64.b64encode(summary.figure_file(study, name).read_bytes()).decode()
+            "data:image/png;base64," + base64.b64encode(path.read_bytes() if path.exists() else b"").decode()
         )
 
     templates = Environment(

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from striate.analysis.bids import RunFiles, entities, sidecar_values
+from striate.analysis.options import GlmOptions
 from striate.analysis.trials import Trials, read_trials
 from striate.analysis.volumes import Header, read_header
 from striate.protocols.errors import StriateError, suggestion
@@ -24,6 +25,7 @@ class Scan:
     """One run, ready to fit."""
 
     name: str
+    number: int
     header: Header
     n_volumes: int
     """Those to fit: fewer than the image's if the run was cut short."""
@@ -32,18 +34,24 @@ class Scan:
     """The time that the first volume's values refer to."""
     trials: Trials
     events: Path
-    n_unnamed: int
-    """Rows of the events file that name no condition."""
+    unmodelled: list[str]
+    """The labels of the events that are not trials."""
     log: RunLog | None
     simulated: bool
 
     @property
-    def number(self) -> int:
-        return int(text) if (text := entities(self.name).get("run", "")).isdecimal() else 1
-
-    @property
     def times_s(self) -> Floats:
         return np.asarray(self.start_s + np.arange(self.n_volumes) * self.tr_s)
+
+
+@dataclass(frozen=True)
+class Job:
+    """One participant's runs of one task, checked as far as headers and events allow."""
+
+    sub: str
+    task: str
+    scans: list[Scan]
+    notes: list[str]
 
 
 def log_of(run: RunFiles) -> RunLog | None:
@@ -75,9 +83,9 @@ def why_left_out(run: RunFiles, skip: Sequence[str]) -> str | None:
     return None
 
 
-def open_scans(root: Path, runs: Sequence[RunFiles], column: str, duration_s: float | None) -> list[Scan]:
+def open_scans(root: Path, runs: Sequence[RunFiles], options: GlmOptions) -> list[Scan]:
     """Read the headers and events of one participant's `runs`, refusing any that disagree."""
-    scans = [_open(root, run, column, duration_s) for run in runs]
+    scans = [_open(root, run, options) for run in runs]
     first = scans[0]
     for scan in scans[1:]:
         first.header.grid.check(scan.header.grid, first.header.path, scan.header.path)
@@ -90,7 +98,7 @@ def open_scans(root: Path, runs: Sequence[RunFiles], column: str, duration_s: fl
     return scans
 
 
-def _open(root: Path, run: RunFiles, column: str, duration_s: float | None) -> Scan:
+def _open(root: Path, run: RunFiles, options: GlmOptions) -> Scan:
     if not run.images:
         raise StriateError(
             f"{run.events} has no image. Put {run.name}_bold.nii.gz beside it, or skip the run "
@@ -107,7 +115,15 @@ def _open(root: Path, run: RunFiles, column: str, duration_s: float | None) -> S
         )
     header, values, log = read_header(run.images[0]), sidecar_values(root, run.images[0]), log_of(run)
     tr_s = _repetition_time(header, _seconds(values, "RepetitionTime", header), log)
-    trials, n_unnamed = read_trials(run.events, column=column, duration_s=duration_s, own=log is not None)
+    trials, unmodelled = read_trials(
+        run.events,
+        column=options.condition_column,
+        duration_s=options.duration_s,
+        baseline=options.baseline,
+        own=log is not None,
+    )
+    if log and isinstance(mark := values.get(SIMULATED_KEY), dict) and mark.get("attempt") != log.attempt:
+        raise StriateError(f"{header.path} was simulated from another attempt. Run striate simulate again.")
     n_volumes = _usable_volumes(root, run, header, log) if log else header.n_volumes
     if n_volumes < _MIN_VOLUMES:
         raise StriateError(f"{header.path} has {n_volumes} usable volumes; a fit needs {_MIN_VOLUMES}.")
@@ -126,13 +142,14 @@ def _open(root: Path, run: RunFiles, column: str, duration_s: float | None) -> S
     start_s = _seconds(values, "StartTime", header) or 0.0
     return Scan(
         run.name,
+        run.number,
         header,
         n_volumes,
         tr_s,
         start_s,
         trials,
         run.events,
-        n_unnamed,
+        unmodelled,
         log,
         SIMULATED_KEY in values,
     )

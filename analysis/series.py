@@ -70,6 +70,10 @@ class Series:
             yield units, change
 
 
+def _straddles_zero(means: Singles) -> bool:
+    return bool((means < 0).sum() > 0.2 * len(means) and means.min() < -0.25 * means.max())
+
+
 def bright_voxels(scan: Scan) -> Voxels:
     """The head, as the first volumes show it; or, in an image centred on zero, whatever varies."""
     everywhere = all_voxels(scan.header.grid)
@@ -77,7 +81,7 @@ def bright_voxels(scan: Scan) -> Voxels:
     mean, varies = start.mean(axis=0), (start != start[0]).any(axis=0)
     if not varies.any():
         return everywhere
-    if (mean[varies] < 0).mean() > 0.2 and mean.min() < -0.25 * mean.max():
+    if _straddles_zero(mean[varies]):
         return everywhere.compress(varies, axis=0)
     return everywhere.compress(mean > _BRIGHT * np.percentile(mean[varies], 98), axis=0)
 
@@ -124,6 +128,7 @@ def _park(scan: Scan, voxels: Voxels, file: IO[bytes]) -> Parked:
     with np.errstate(invalid="ignore"):
         change = np.where(varies[sample], series[:, sample] - mean[sample], np.float32(0))
     centred = bool((np.abs(mean[sample]) < change.std(axis=0)).sum() > 0.9 * varies[sample].sum())
+    centred |= _straddles_zero(mean[varies])
     drift = drift_basis(scan.n_volumes, scan.tr_s)
     lags = lag_products(change, scan.trials.onset_s, scan.trials.duration_s, scan.times_s, drift)
     return Parked(file, mean, varies, centred, lags, hash(change.tobytes()))

@@ -28,7 +28,7 @@ from striate.localizers.mapping import aperture, mapping_regions
 from striate.protocols.errors import StriateError
 from striate.protocols.files import FORMAT_VERSION, read_json, write_json
 from striate.protocols.geometry import Floats
-from striate.protocols.images import read_grey
+from striate.protocols.images import file_hash, read_grey
 from striate.protocols.occlusion import occluder_box, scene_photos
 from striate.protocols.ordering import seeded
 from striate.protocols.protocol import Protocol
@@ -58,10 +58,6 @@ class _Rehearsal:
     log: RunLog
     trials: Trials
     image: Path
-
-    @property
-    def sidecar(self) -> Path:
-        return self.image.with_name(f"{self.files.name}_bold.json")
 
 
 def simulate(
@@ -101,18 +97,26 @@ def _truth_file(study: Study, sub: str, suffix: str) -> Path:
 
 
 def _check_replaceable(study: Study, sub: str, rehearsals: list[_Rehearsal]) -> None:
-    masks = [study.region_mask(sub, area) for area in AREAS]
-    pairs = [(path, _mask_sidecar(path)) for path in masks]
-    pairs += [(path, run.sidecar) for run in rehearsals for path in (*run.files.images, run.sidecar)]
-    for path, sidecar in pairs:
-        if path.exists() and not (sidecar.exists() and SIMULATED_KEY in read_json(sidecar)):
+    images = [study.region_mask(sub, area) for area in AREAS]
+    images += [image for run in rehearsals for image in (run.image, *run.files.images)]
+    for image in images:
+        sidecar = _sidecar(image)
+        mark = read_json(sidecar).get(SIMULATED_KEY) if sidecar.exists() else {}
+        if mark is None or (image.exists() and mark.get("sha256") != file_hash(image)):
             raise StriateError(
-                f"{path} was not made by simulate, which replaces only its own. Move it first."
+                f"{image if image.exists() else sidecar} was not made by simulate, which replaces only "
+                "its own. Move it first."
             )
 
 
-def _mask_sidecar(mask: Path) -> Path:
-    return mask.with_name(mask.name.replace(".nii.gz", ".json"))
+def _sidecar(image: Path) -> Path:
+    return image.with_name(f"{image.name.partition('.')[0]}.json")
+
+
+def _mark(image: Path, sidecar: dict[str, object], planted: Planted, **more: object) -> None:
+    """The hash lets a later call tell its own image from one that was put in its place."""
+    mark = {"format_version": FORMAT_VERSION, "sha256": file_hash(image), **more, **planted.model_dump()}
+    write_json(_sidecar(image), sidecar | {SIMULATED_KEY: mark})
 
 
 def _simulate_participant(study: Study, sub: str, rehearsals: list[_Rehearsal], planted: Planted) -> None:
@@ -127,11 +131,9 @@ def _simulate_participant(study: Study, sub: str, rehearsals: list[_Rehearsal], 
                 f"{run.files.events} has the trial type {unknown[0]!r}, which its protocol lacks."
             )
 
-    # Each sidecar comes first, so that an interrupted call leaves nothing unmarked.
-    mark = {SIMULATED_KEY: {"format_version": FORMAT_VERSION, **planted.model_dump()}}
     for area, code in AREAS.items():
-        write_json(_mask_sidecar(study.region_mask(sub, area)), {"Type": "ROI", **mark})
         write_image(study.region_mask(sub, area), GRID, cortex.area == code)
+        _mark(study.region_mask(sub, area), {"Type": "ROI"}, planted)
     for run, protocol in zip(rehearsals, protocols, strict=True):
         timing, trials, rng = run.log.timing, run.trials, seeded("noise", planted.seed, run.files.name)
         n_volumes = timing.n_volumes + (timing.offset_volumes or 0)
@@ -146,8 +148,13 @@ def _simulate_participant(study: Study, sub: str, rehearsals: list[_Rehearsal], 
             np.arange(n_volumes) * timing.tr_s,
         )
         image = np.rint(vessels.baseline * (1 + change / 100)).astype(np.int16).T.reshape(*GRID.shape, -1)
-        write_json(run.sidecar, {"TaskName": protocol.name, "RepetitionTime": timing.tr_s, **mark})
         write_image(run.image, GRID, image, timing.tr_s)
+        _mark(
+            run.image,
+            {"TaskName": protocol.name, "RepetitionTime": timing.tr_s},
+            planted,
+            attempt=run.log.attempt,
+        )
 
     truth = pd.DataFrame(np.argwhere(cortex.area), columns=list("ijk"))
     truth["area"] = np.array(list(AREAS))[cortex.area[cortex.area > 0] - 1]
@@ -157,7 +164,7 @@ def _simulate_participant(study: Study, sub: str, rehearsals: list[_Rehearsal], 
     for protocol in dict.fromkeys(protocols):
         truth = truth.assign(**{f"{protocol.task_label}_{k}": psc for k, psc in responses[protocol].items()})
     write_table(_truth_file(study, sub, ".tsv"), truth.round(4))
-    write_json(_truth_file(study, sub, ".json"), mark)
+    write_json(_truth_file(study, sub, ".json"), {"format_version": FORMAT_VERSION, **planted.model_dump()})
     describe_dataset(study.derivatives / "simulation", "The truth behind simulated BOLD")
 
 

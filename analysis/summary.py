@@ -37,6 +37,8 @@ class Summary(BaseModel):
     """By topic, the name of a file in the participant's folder of figures."""
     screenshots: dict[str, str] = {}
     """Likewise, by trial type."""
+    files: list[str] = []
+    """The names of the results in the participant's folder, which the next analysis replaces."""
     notes: list[str] = []
     failure: str | None = None
 
@@ -49,6 +51,16 @@ class Summary(BaseModel):
 
     def file(self, study: Study, suffix: str = "summary.json") -> Path:
         return self.folder(study) / f"{self.stem}_{suffix}"
+
+    def new_file(self, study: Study, suffix: str) -> Path:
+        self.files.append(self.file(study, suffix).name)
+        return self.file(study, suffix)
+
+    def paths(self, study: Study) -> set[Path]:
+        figures = {
+            self.figure_file(study, name) for name in (*self.figures.values(), *self.screenshots.values())
+        }
+        return figures | {self.folder(study) / Path(name).name for name in self.files}
 
     def figure_file(self, study: Study, name: str) -> Path:
         return self.folder(study) / "figures" / Path(name).name
@@ -65,4 +77,7 @@ def read_summary(study: Study, sub: str, task: str) -> Summary:
         return empty
     values = read_json(path)
     check_format(values.get("format_version"), path)
-    return validate(Summary, values, path)
+    summary = validate(Summary, values, path)
+    if not all(path.exists() for path in summary.paths(study)):
+        summary.notes.append("Some of these results have been deleted. Analyse this participant again.")
+    return summary

@@ -1,5 +1,6 @@
 """The trials of an events file."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
@@ -38,9 +39,14 @@ class Trials:
 
 
 def read_trials(
-    path: Path, *, column: str = "trial_type", duration_s: float | None = None, own: bool = False
-) -> tuple[Trials, int]:
-    """The rows whose `column` names a condition, and how many rows name none.
+    path: Path,
+    *,
+    column: str = "trial_type",
+    duration_s: float | None = None,
+    baseline: Sequence[str] = (),
+    own: bool = False,
+) -> tuple[Trials, list[str]]:
+    """The rows whose `column` names a condition, and the labels of the rest: `n/a` or one of `baseline`.
 
     `duration_s` replaces every duration. Sequences and fixation breaks are read only from striate's `own`
     files, since another program's columns of those names may mean something else.
@@ -52,9 +58,9 @@ def read_trials(
             f"{path} has no column {column!r}. Name the one that holds the conditions with "
             f"--condition-column. {suggestion(column, table.columns)}"
         )
-    named = table[table[column].str.lower() != MISSING]
-    if named.empty:
-        raise StriateError(f"{path} has no row with a {column}.")
+    unmodelled = table[column].str.lower().isin([MISSING, *(name.lower() for name in baseline)])
+    if (named := table[~unmodelled]).empty:
+        raise StriateError(f"{path} has no row with a {column} other than n/a or a --baseline.")
     onset_s = numbers(named, "onset", path)
     if np.isnan(onset_s).any():
         raise StriateError(f"{path}, line {named.index[np.isnan(onset_s)][0]} has no onset. Add it.")
@@ -78,4 +84,4 @@ def read_trials(
     trials = Trials(
         onset_s, durations_s, labels, sequence.astype(np.intp), breaks > 0, named.index.to_numpy()
     )
-    return trials[np.argsort(onset_s, kind="stable")], len(table) - len(named)
+    return trials[np.argsort(onset_s, kind="stable")], table[column][unmodelled].tolist()

@@ -47,7 +47,7 @@ class Grid:
             found = f"{other_name} has the affine {theirs}, but {name} has {ours}"
         else:
             return
-        raise StriateError(f"{found}. Resample them to one grid.")
+        raise StriateError(f"{found}. Resample them to one grid (a mask by nearest neighbour).")
 
     def fill(self, voxels: Voxels, values: NDArray[Any]) -> NDArray[Any]:
         """A volume with `values` at `voxels` and zero elsewhere."""
@@ -144,9 +144,15 @@ def read_volume(path: Path) -> Floats:
 
 
 def read_mask(path: Path, grid: Grid, owner: object) -> NDArray[np.bool_]:
-    """Where an image on `owner`'s grid is neither zero nor NaN."""
+    """Where an image on `owner`'s grid is neither zero nor NaN. It must hold whole numbers, or one value."""
     grid.check(read_header(path).grid, owner, path)
-    return np.asarray(np.nan_to_num(read_volume(path)) != 0)
+    values = np.nan_to_num(read_volume(path)).round(3)  # scaled integers are seldom exact
+    if len(np.unique(values[values != 0])) > 1 and (blurred := values[values != values.round()]).size:
+        raise StriateError(
+            f"{path} holds values such as {blurred[0]:g}, so it is unclear which voxels it means. "
+            "Threshold it to 0 and 1; resample masks by nearest neighbour."
+        )
+    return np.asarray(values != 0)
 
 
 def write_image(path: Path, grid: Grid, values: NDArray[Any], tr_s: float | None = None) -> None:

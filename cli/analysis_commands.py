@@ -50,13 +50,22 @@ def glm(
     duration: Annotated[float | None, Option(help="Seconds; replaces every trial's duration.")] = None,
     latency: Annotated[float | None, Option(help="Seconds to add to onsets. By default estimated.")] = None,
     condition_column: Annotated[str | None, Option(help="Used in place of trial_type.")] = None,
+    baseline: Annotated[
+        list[str] | None,
+        Option(help="A trial type that is no stimulus; may repeat. By default rest and the like."),
+    ] = None,
     skip: Annotated[list[str] | None, Option(help="A run to leave out, such as run-03; may repeat.")] = None,
 ) -> None:
     """Fit a beta for every trial, to the images as they are."""
     from striate.analysis.glm import fit_glm
 
     options = _given(
-        method=method, duration_s=duration, latency_s=latency, condition_column=condition_column, skip=skip
+        method=method,
+        duration_s=duration,
+        latency_s=latency,
+        condition_column=condition_column,
+        baseline=baseline,
+        skip=skip,
     )
     for result in fit_glm(bids, task, out, subs=subs or (), mask=mask, tell=_tell, **options):
         made = result.provenance
@@ -105,7 +114,8 @@ def decode(
     steady = {f"{name}, without fixation breaks": result for name, result in report.steady_fixation.items()}
     for name, result in (report.sets | steady).items():
         echo(
-            f"{name}{' (simulated)' * report.simulated}: {result.n_correct} of {result.n_trials} right; "
+            f"{name}{' (simulated)' * report.simulated}: {result.n_correct} of {result.n_trials} right "
+            f"from {result.n_units:,} units; "
             f"accuracy {result.accuracy:.3f}, chance {result.chance:.3f}"
             + ("" if result.p is None else f", p = {result.p:.2g}")
         )

@@ -29,14 +29,14 @@ def read_table(path: Path, required: Sequence[str], optional: Sequence[str] = ()
     """
     text = read_text(path)
     first = next((line for line in text.splitlines() if line.strip(" \t,;")), "")
-    reader = csv.reader(
-        io.StringIO(text), delimiter=max("\t;,", key=first.count), skipinitialspace=True, strict=True
-    )
+    reader = csv.reader(io.StringIO(text), delimiter=max("\t;,", key=first.count), skipinitialspace=True)
     rows = {}
     try:
         for row in reader:
             if any(cells := [cell.strip() for cell in row]):
                 rows[reader.line_num] = cells
+            if any("\n" in cell and reader.dialect.delimiter in cell for cell in row):
+                raise csv.Error("a quotation that was opened above runs on to here")
     except csv.Error as error:
         raise StriateError(f"{path}, line {reader.line_num}: {error}. Check its quotation marks.") from error
     if not rows:

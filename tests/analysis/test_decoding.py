@@ -78,6 +78,40 @@ def test_what_leaks_from_neighbours_is_not_significant_once_the_order_rule_is_ke
     assert ignored >= 10
 
 
+def test_place_in_the_run_is_not_significant_when_runs_repeat_one_order():
+    n_significant = 0
+    for seed in range(40):
+        rng = np.random.default_rng(seed)
+        labels, by_place = np.tile(rng.permutation(18) % 3, 5), np.tile(rng.normal(size=(18, 30)), (5, 1))
+        data = Betas(
+            by_place + rng.normal(size=(90, 30)), NAMES[labels], np.arange(90) // 18, np.arange(90.0)
+        )
+        result = decode_patterns(data, permutations=99)
+        assert result.accuracy > 0.5
+        n_significant += result.p <= 0.05
+    assert n_significant <= 5
+
+
+def test_designs_that_confound_class_with_run_or_place_say_so():
+    by_run = decode_patterns(patterns([(9, 0, 0), (0, 9, 0)] * 2, 1), permutations=20)
+    assert by_run.p is None
+    assert "class and run are confounded" in by_run.warnings[0]
+    sorted_rows = replace(patterns([(1, 1, 1)] * 8, 0), trial_type=np.tile(NAMES, 8))
+    assert decode_patterns(sorted_rows, permutations=20).warnings == []
+    assert "same short order" in decode_patterns(replace(sorted_rows, onset=np.arange(24.0))).warnings[0]
+
+
+@pytest.mark.parametrize("name", ["noise_sd", "betas"])
+def test_an_edited_betas_file_is_refused(dataset, tmp_path, name):
+    (fitted,) = fit_glm(dataset.root, "see", tmp_path)
+    with h5py.File(fitted.betas, "a") as file:
+        values = file.pop(name)[:]
+        if name == "betas":
+            file[name] = values[:, :10]
+    with pytest.raises(StriateError, match="Fit it again"):
+        decode(fitted.betas, tmp_path)
+
+
 def write_own(path, data, **changes):
     with h5py.File(path, "w") as file:
         values = {"betas": data.betas, "trial_type": data.trial_type.astype("S"), "run": data.run} | changes
@@ -94,6 +128,7 @@ def write_own(path, data, **changes):
         lambda data: {"betas": np.pad(data.betas, ((0, 0), (1, 0)), constant_values=np.nan)},
         lambda data: {"betas": np.pad(data.betas, ((0, 0), (0, 2)))},
         lambda data: {"trial_type": data.trial_type.tolist()},
+        lambda data: {"sequence": "EPI", "onset": data.run * np.nan, "provenance": "another program"},
         lambda data: {"trial_type": np.searchsorted(NAMES, data.trial_type)[:, None] * 1.0},
         lambda data: {"run": [f"run-{run}" for run in data.run]},
     ],
@@ -112,6 +147,7 @@ def test_a_labs_own_file_is_read_however_it_was_saved(tmp_path, change):
 @pytest.mark.parametrize(
     ("change", "options", "message"),
     [
+        (lambda data: {"betas": np.tile(data.betas[:36], (2, 1))}, {}, "Runs 0 and 2 hold the same"),
         (lambda data: {"run": None}, {}, "no dataset 'run'"),
         (lambda data: {"betas": data.betas.T}, {}, "must be trials x units"),
         (lambda data: {"betas": data.betas[:, 0]}, {}, "must be trials x units"),

@@ -1,5 +1,6 @@
 """Datasets as labs have them give the same betas, or one message that names the cause."""
 
+import csv
 import gzip
 import json
 import shutil
@@ -50,6 +51,15 @@ def own_sidecars(data):
         data.file(run, "bold.json").write_text('\ufeff{"RepetitionTime": 2}', "utf-8")
 
 
+def rest_rows(data):
+    rest = {"duration": 10.0, "trial_type": "Rest"}
+    rewrite_events(data, lambda table: pd.concat([table, table.assign(onset=table.onset + 6, **rest)]))
+
+
+def stray_quotes(data, note='"ok" she said'):
+    rewrite_events(data, lambda table: table.assign(note=[note] + ["n/a"] * 11), quoting=csv.QUOTE_NONE)
+
+
 def visits(data):
     for run, (ses, number) in enumerate([("2", 1), ("2", 2), ("10", 1)], start=1):
         (folder := data.root / "sub-01" / f"ses-{ses}" / "func").mkdir(parents=True, exist_ok=True)
@@ -66,6 +76,8 @@ def visits(data):
         further_entities,
         own_sidecars,
         visits,
+        rest_rows,
+        stray_quotes,
         lambda data: (data.root / "task-see_bold.json").unlink(),
         lambda data: rewrite_events(data, lambda table: table[::-1]),
         lambda data: rewrite_events(data, lambda table: table.rename(columns=str.upper), sep=";"),
@@ -115,6 +127,7 @@ def sidecar(**values):
         (lambda data: damage(data, lambda old: b"not an image"), "run-02_bold.nii.gz is cut short"),
         (lambda data: damage(data, lambda old: b""), "run-02_bold.nii.gz is cut short"),
         (cut_uncompressed, "run-02_bold.nii is cut short"),
+        (lambda data: stray_quotes(data, '"never closed'), "quotation"),
         (huge_header, "the limits are"),
         (lambda data: data.replace(2, data.values(2)[1:]), r"\(5, 5, 4\), but .* \(6, 5, 4\)"),
         (lambda data: data.replace(2, data.values(2), affine=AFFINE * [-1, 1, 1, 1]), "affine"),
@@ -202,5 +215,19 @@ def test_real_events_files_are_read_whole_or_name_the_option(shared_data):
             with pytest.raises(StriateError, match="--condition-column"):
                 read_trials(folder / entry.file)
         else:
-            trials, n_unnamed = read_trials(folder / entry.file)
-            assert len(trials) + n_unnamed == entry.rows
+            trials, unmodelled = read_trials(folder / entry.file)
+            assert len(trials) + len(unmodelled) == entry.rows
+
+
+def test_a_blurred_mask_is_refused_and_an_atlas_is_not(dataset, fit, tmp_path):
+    values = np.indices(SHAPE)[0].astype(np.float32)
+    assert fit(dataset, mask=save_image(tmp_path / "atlas.nii", values)).provenance.n_units == 100
+    with pytest.raises(StriateError, match=r"such as 0\.2.*nearest neighbour"):
+        fit(dataset, mask=save_image(tmp_path / "blurred.nii", values / 5))
+
+
+def test_images_demeaned_over_the_whole_visit_are_fitted(dataset, fit):
+    offsets = 50 * np.random.default_rng(0).normal(size=(3, *SHAPE, 1))
+    for run, offset in enumerate(offsets - offsets.mean(axis=0), start=1):
+        dataset.replace(run, (dataset.values(run) - 800 + offset) / 8)
+    assert np.abs(fit(dataset).betas - dataset.truth).mean() < 0.25

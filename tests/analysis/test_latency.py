@@ -1,8 +1,9 @@
 import numpy as np
+import pandas as pd
 import pytest
 from scipy.signal import lfilter
 
-from striate.analysis.latency import estimate_latency, lag_products
+from striate.analysis.latency import Latency, estimate_latency, lag_products
 from striate.localizers.planning import plan_run
 from striate.protocols.regressors import drift_basis
 from support.datasets import make_dataset, responses
@@ -67,3 +68,28 @@ def test_the_lag_is_applied_recorded_and_blind_to_labels(tmp_path, fit):
     events = data.file(1, "events.tsv")
     events.write_text(events.read_text().replace("cat", "owl"))
     np.testing.assert_array_equal(fit(data, latency_s=None).betas, found.betas)
+
+
+def test_trials_that_fill_the_run_leave_the_lag_unidentifiable():
+    assert (
+        estimate(10.0 * np.arange(30), np.full(30, 10.0), 300, lag_s=6, amplitude=5).status
+        == "unidentifiable"
+    )
+
+
+def test_mistimed_runs_are_named_and_do_not_hide_the_common_lag(tmp_path, fit):
+    data = make_dataset(tmp_path / "bids", n_runs=12, lag_s=-5.0)
+    for run in (2, 7):
+        events = pd.read_csv(data.file(run, "events.tsv"), sep="\t")
+        events.assign(onset=events.onset - 6).to_csv(data.file(run, "events.tsv"), sep="\t", index=False)
+    made = fit(data, latency_s=None).provenance
+    assert made.latency.used_s == pytest.approx(-5, abs=0.5)
+    assert [warning.split()[0] for warning in made.warnings[1:]] == [
+        f"sub-01_task-see_run-0{n}" for n in (2, 7)
+    ]
+
+
+def test_a_large_lag_that_too_few_runs_confirm_is_still_flagged():
+    latency = Latency(used_s=0, status="unsupported", best_s=-6, held_out_r=[0.4, 0.5])
+    assert latency.suspicious
+    assert "-6 s" in latency.describe()

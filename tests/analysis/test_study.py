@@ -141,9 +141,28 @@ def test_simulate_is_seeded_and_spares_a_labs_own_mask(simulated):
     assert image.read_bytes() == before
     simulate(simulated.root, context_psc=0.6, seed=1)
     assert image.read_bytes() != before
-    next(simulated.derivatives.glob("regions/sub-01/*V2_mask.json")).unlink()
+    save_image(simulated.region_mask("01", "V2"), np.ones((2, 2, 2)))
     with pytest.raises(StriateError, match=r"V2_mask\.nii\.gz was not made by simulate"):
         simulate(simulated.root)
+
+
+def test_an_image_simulated_from_an_earlier_attempt_is_refused(simulated, tmp_path):
+    change_log(simulated, attempt=2)
+    with pytest.raises(StriateError, match="simulate again"):
+        fitted(simulated, tmp_path)
+
+
+def test_outdated_results_go_and_the_labs_own_files_stay(simulated):
+    (summary,) = analyze(simulated.root).summaries
+    (own := summary.file(simulated, "label-LO_decoding.json")).write_text("{}")
+    shutil.rmtree(summary.folder(simulated) / "figures")
+    simulated.settings_file.write_text('[analysis]\nskip_runs = ["sub-01"]\n')
+    page = analyze(simulated.root).report.read_text("utf-8")
+    assert {path for path in summary.folder(simulated).iterdir() if path.is_file()} == {
+        own,
+        summary.file(simulated),
+    }
+    assert "run-01 is left out" in page
 
 
 def test_one_participants_bad_file_stops_only_that_participant(simulated):

@@ -1,0 +1,84 @@
+"""The record of how a fit was made, and of what its user should know."""
+
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+
+from striate.analysis.betas import Provenance, RunFit
+from striate.analysis.design import Design
+from striate.analysis.latency import Latency
+from striate.analysis.options import GlmOptions
+from striate.analysis.scans import Job
+from striate.analysis.series import Series
+from striate.protocols.files import software_versions
+from striate.protocols.regressors import HIGH_PASS_HZ
+from striate.protocols.tables import MISSING
+
+_HIGH_INFLATION = 20
+
+
+def describe_fit(
+    job: Job, series: Series, designs: list[Design], latency: Latency, mask: Path | None, options: GlmOptions
+) -> Provenance:
+    numbers = [scan.number for scan in job.scans]
+    if numbers != sorted(set(numbers)):  # visits each count their runs from 1
+        numbers = list(range(1, len(numbers) + 1))
+    runs = [
+        RunFit(
+            name=scan.name,
+            number=number,
+            n_volumes=scan.n_volumes,
+            tr_s=scan.tr_s,
+            start_s=scan.start_s,
+            n_trials=len(design.trials),
+            inflation=round(design.inflation, 2),
+        )
+        for scan, number, design in zip(job.scans, numbers, designs, strict=True)
+    ]
+    logs = [scan.log for scan in job.scans if scan.log and options.condition_column == "trial_type"]
+    class_sets: dict[str, list[str]] = {}
+    for log in logs:
+        for name, classes in log.class_sets.items():
+            class_sets[name] = list(dict.fromkeys([*class_sets.get(name, []), *classes]))
+    return Provenance(
+        sub=job.sub,
+        task=job.task,
+        method=options.method,
+        high_pass_hz=HIGH_PASS_HZ,
+        duration_s=options.duration_s,
+        condition_column=options.condition_column,
+        baseline=sorted({name for scan in job.scans for name in scan.unmodelled} - {MISSING}),
+        mask=mask.name if mask else None,
+        units="the image's own" if series.centred else "percent signal change",
+        n_units=len(series.voxels),
+        n_dropped_units=series.n_dropped,
+        latency=latency,
+        runs=runs,
+        simulated=job.scans[0].simulated,
+        class_sets=class_sets,
+        never_adjacent=list(dict.fromkeys(pair for log in logs for pair in log.never_adjacent)),
+        warnings=list(_warnings(job, runs, latency, series.n_dropped)),
+        software=software_versions("scipy", "nibabel"),
+    )
+
+
+def _warnings(job: Job, runs: list[RunFit], latency: Latency, n_dropped: int) -> Iterator[str]:
+    if latency.suspicious:
+        yield latency.describe()
+    for index in latency.odd_runs:
+        yield (
+            f"{runs[index].name} shows little of the response that the other runs have. "
+            "Check its onsets, and that it is the right image."
+        )
+    yield from job.notes
+    for name, count in Counter(name for scan in job.scans for name in scan.unmodelled).items():
+        yield f"{count} rows of the events are {name!r}, and are left as baseline."
+    if n_outside := sum(len(scan.trials) for scan in job.scans) - sum(run.n_trials for run in runs):
+        yield f"{n_outside} trials have no betas, because their responses fall outside their runs."
+    if n_dropped:
+        yield f"{n_dropped:,} voxels are constant, NaN or not above zero, and are left out."
+    if (inflation := max(run.inflation for run in runs)) > _HIGH_INFLATION:
+        yield (
+            f"Trials overlap so much that the variance of a beta is raised {inflation:,.0f} times. "
+            "If the events list rest periods, name their trial type with --baseline."
+        )
