@@ -18,7 +18,7 @@ ROOT = Path(__file__).resolve().parent
 VENV = ROOT / ".venv"
 BIN = VENV / ("Scripts" if os.name == "nt" else "bin")
 PYTHONS = ("3.12", "3.11")
-EXTRAS = {"demo": "console", "install": "all", "test": "all,dev", "lint": "all,dev"}
+EXTRAS = {"demo": "console", "install": "console,eyelink", "test": "all,dev", "lint": "all,dev"}
 PACKAGES = ("analysis", "cli", "localizers", "presentation", "protocols", "synthesis")
 # What PsychoPy, Psychtoolbox and pylink load on Linux, and the Debian or Ubuntu packages that hold it.
 LIBRARIES = {

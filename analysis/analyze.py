@@ -21,6 +21,7 @@ from striate.analysis.summary import Summary, read_summary, results_folder
 from striate.protocols.errors import StriateError
 from striate.protocols.files import replacing, write_json
 from striate.protocols.journal import read_journal
+from striate.protocols.plotting import save_figure
 from striate.protocols.study import Run, Study
 
 _SCREENSHOT_PX = 512
@@ -130,8 +131,7 @@ def _analyse_images(
 
 def _save(study: Study, summary: Summary, topic: str, figure: Figure) -> None:
     summary.figures[topic] = f"{summary.stem}_{topic}.png"
-    with replacing(summary.figure_file(study, summary.figures[topic])) as draft:
-        figure.savefig(draft, metadata={"Software": None})
+    save_figure(summary.figure_file(study, summary.figures[topic]), figure)
 
 
 def _unrecovered(study: Study) -> list[str]:

@@ -16,9 +16,9 @@ from striate.analysis.decode import DecodingReport
 from striate.analysis.decoding import Decoding
 from striate.analysis.glm import TARGET_MINUS_SURROUND
 from striate.analysis.latency import LAGS_S, PHYSIOLOGICAL_S, Latency
-from striate.analysis.plotting import new_figure
 from striate.analysis.trials import Flags
 from striate.analysis.volumes import Grid, read_volume
+from striate.protocols.plotting import new_figure
 
 _N_SLICES = 4
 _SHOWN_T = 3.1

@@ -9,7 +9,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
-from striate.analysis.plotting import new_figure
+from striate.protocols.plotting import new_figure
 from striate.protocols.runlog import RunLog
 from striate.protocols.tables import numbers, read_table
 

@@ -6,7 +6,8 @@ Another process sends pulses as key events and button presses as serial bytes. s
 tracker (a scripted link, whose cost counts as striate's), the gaze gate and both copies of the journal.
 The other loops only poll the keyboard. Xvfb has no vsync, so every loop waits for the same 60 Hz grid.
 
-Own work is the time from one flip until drawing starts for the next.
+Own work is the time from one flip until drawing starts for the next. Drawing in software empties the CPU's
+caches and so slows all that follows; "undrawn" is striate with every device live and nothing drawn.
 """
 
 import argparse
@@ -37,8 +38,14 @@ Frames = list[tuple[float, float]]
 """For each frame: when drawing began, and when it appeared."""
 
 
-def striate_loop(study: Path) -> Frames:
-    frames, show = [], window.Window.show
+def wait_for_refresh(self, scene):
+    self._refreshed_s = self.next_refresh()
+    self._clock.sleep_until(self._refreshed_s)
+    return time.perf_counter()
+
+
+def striate_loop(study: Path, show=window.Window.show) -> Frames:
+    frames = []
 
     def timed_show(self, scene):
         began_s, flip_s = time.perf_counter(), show(self, scene)
@@ -143,7 +150,12 @@ def exptools2_loop(study: Path) -> Frames:
     return frames
 
 
-LOOPS = {"striate": striate_loop, "plain": plain_loop, "exptools2": exptools2_loop}
+LOOPS = {
+    "undrawn": lambda study: striate_loop(study, wait_for_refresh),
+    "striate": striate_loop,
+    "plain": plain_loop,
+    "exptools2": exptools2_loop,
+}
 
 
 def row(label: str, runs: list[np.ndarray]) -> str:

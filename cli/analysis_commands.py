@@ -7,18 +7,10 @@ import typer
 from typer import Argument, Option, echo
 
 from striate.cli.run_commands import StudyFolder
+from striate.cli.terminal import Out, given, progress_bar, tell
 
 app = typer.Typer()
 Subs = Annotated[list[str] | None, Option("--sub", help="A participant; may repeat. By default everyone.")]
-Out = Annotated[Path, Option(help="The folder for the results.")]
-
-
-def _tell(message: str) -> None:
-    echo(message, err=True)
-
-
-def _given(**options: object) -> dict[str, object]:
-    return {name: value for name, value in options.items() if value is not None}
 
 
 @app.command()
@@ -34,8 +26,8 @@ def simulate(
     """Make BOLD with a known truth for a study's emulated runs."""
     from striate.analysis import simulate as simulation
 
-    planted = _given(response_psc=response, context_psc=context, noise_psc=noise, lag_s=lag, seed=seed)
-    for image in simulation.simulate(study, subs=subs or (), tell=_tell, **planted):
+    planted = given(response_psc=response, context_psc=context, noise_psc=noise, lag_s=lag, seed=seed)
+    for image in simulation.simulate(study, subs=subs or (), tell=tell, **planted):
         echo(f"Wrote {image}")
 
 
@@ -59,7 +51,7 @@ def glm(
     """Fit a beta for every trial, to the images as they are."""
     from striate.analysis.glm import fit_glm
 
-    options = _given(
+    options = given(
         method=method,
         duration_s=duration,
         latency_s=latency,
@@ -67,7 +59,7 @@ def glm(
         baseline=baseline,
         skip=skip,
     )
-    for result in fit_glm(bids, task, out, subs=subs or (), mask=mask, tell=_tell, **options):
+    for result in fit_glm(bids, task, out, subs=subs or (), mask=mask, tell=tell, **options):
         made = result.provenance
         echo(
             f"sub-{made.sub}{' (simulated)' * made.simulated}: {made.n_trials} trials x {made.n_units:,} "
@@ -93,23 +85,18 @@ def decode(
     seed: Annotated[int | None, Option(help="Seeds the permutations.")] = None,
 ) -> None:
     """Decode trial types, holding out one run at a time."""
-    from rich.console import Console
-    from rich.progress import Progress
-
     from striate.analysis import decode as decoding
 
     if context.args and not classes:
         context.fail(f"Got unexpected extra argument ({context.args[0]})")
-    console = Console(stderr=True)
-    with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
-        job = bar.add_task("Decoding", total=1)
+    with progress_bar() as advance:
         report = decoding.decode(
             betas,
             out,
             classes=[*(classes or ()), *context.args],
             mask=mask,
-            progress=lambda share: bar.update(job, completed=share),
-            **_given(classifier=classifier, permutations=permutations, seed=seed),
+            progress=lambda share: advance("Decoding", share),
+            **given(classifier=classifier, permutations=permutations, seed=seed),
         )
     steady = {f"{name}, without fixation breaks": result for name, result in report.steady_fixation.items()}
     for name, result in (report.sets | steady).items():
@@ -129,9 +116,9 @@ def analyze(study: StudyFolder, subs: Subs = None) -> None:
     """Run every analysis that a study's data support, and write its report."""
     from striate.analysis import analyze as analysis
 
-    result = analysis.analyze(study, subs=subs or (), tell=_tell)
+    result = analysis.analyze(study, subs=subs or (), tell=tell)
     for failure in result.failures:
-        _tell(f"Error: {failure}")
+        tell(f"Error: {failure}")
     echo(result.report)
     if result.failures:
         raise typer.Exit(1)

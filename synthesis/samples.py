@@ -32,13 +32,17 @@ SAMPLES = {
 }
 
 
+def photograph(name: str) -> Image.Image:
+    return Image.fromarray(getattr(data, name)())
+
+
 def write_samples(folder: Path) -> None:
     """Put the photographs in `folder`, with `images.tsv` and their credits."""
     folder.mkdir(parents=True, exist_ok=True)
     rows = []
     for name, sample in SAMPLES.items():
         path = folder / f"{name}.png"
-        Image.fromarray(getattr(data, name)()).save(path, compress_level=1)
+        photograph(name).save(path, compress_level=1)
         rows.append(
             {"file": path.name, "class": name, "category": sample.category, "kind": sample.kind}
             | {"layer": "n/a", "grid": "n/a", "sample": "n/a", "set": "sample", "sha256": file_hash(path)}

@@ -1,0 +1,128 @@
+"""Texture synthesis: from noise, change the pixels until their pooled Gram matrices match an image's."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from itertools import count
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from striate.protocols.errors import StriateError
+from striate.protocols.images import Pixels
+from striate.synthesis.grams import Pooling, squared_error
+from striate.synthesis.recipe import Condition, Recipe
+from striate.synthesis.regions import unit_weights
+from striate.synthesis.schedule import Annealing
+from striate.synthesis.trunk import Trunk
+
+_RATE = 0.02
+_MOMENTUM, _MEMORY = 0.9, 0.8
+_START_SD = 0.02
+_TILT, _KNEE_CYCLES = 0.35, 4.0
+_PAPER_RATE, _PAPER_STEPS = 2 / 255, 10_000
+
+
+class Target:
+    """An image's Gram matrices in one condition."""
+
+    def __init__(self, trunk: Trunk, image: Pixels, condition: Condition, ramp_px: float) -> None:
+        self.trunk, self.layers = trunk, condition.layers
+        self.image = self.tensor(image)
+        self.poolings = [
+            Pooling.from_axis(
+                unit_weights(len(image), condition.grid, ramp_px, trunk.field(layer)), trunk.example
+            )
+            for layer in self.layers
+        ]
+        activations = trunk.activations(self.image, self.layers)
+        self.grams = [
+            pool.grams(pool.weighted(own)) for pool, own in zip(self.poolings, activations, strict=True)
+        ]
+        self.norms = torch.stack([gram.square().sum() for gram in self.grams])
+
+    def tensor(self, image: Pixels) -> Tensor:
+        """(rows, columns, 1 or 3), from 0 to 1."""
+        return torch.tensor(np.atleast_3d(image) / 255, dtype=torch.float32, device=self.trunk.example.device)
+
+    def errors(self, image: Tensor) -> Tensor:
+        """|G - T|^2 / |T|^2 for each layer, with the regions' matrices taken together."""
+        parts = zip(self.trunk.activations(image, self.layers), self.poolings, self.grams, strict=True)
+        return torch.stack([squared_error(*part) for part in parts]) / self.norms
+
+    def score(self, image: Pixels) -> dict[str, float]:
+        return dict(zip(self.layers, self.errors(self.tensor(image)).tolist(), strict=True))
+
+
+@dataclass(frozen=True)
+class Step:
+    number: int
+    expected: int
+    """How many there will be in all; a guess until the search has levelled off."""
+    loss: float
+    """Before this step."""
+    image: Tensor
+
+    @property
+    def pixels(self) -> Pixels:
+        return (self.image * 255).round().to("cpu", torch.uint8).squeeze(2).numpy()
+
+
+def synthesise(
+    target: Target, recipe: Recipe, seed: int, watch: Callable[[Step], None] = lambda step: None
+) -> Step:
+    """The last step of the optimisation. A grey target gives a grey synth."""
+    rng = np.random.default_rng(seed)
+    for step in (_published if recipe.preset == "paper" else _fast)(target, recipe.steps, rng):
+        if not np.isfinite(step.loss):
+            raise StriateError(
+                "The loss is no longer finite. Try --precision float32, and check the weights."
+            )
+        watch(step)
+    return step
+
+
+def _gradient(target: Target, image: Tensor, weights: Tensor | float = 1.0) -> tuple[float, Tensor]:
+    errors = target.errors(image := image.detach().requires_grad_())
+    return errors.sum().item(), torch.autograd.grad((errors * weights).sum(), image)[0]
+
+
+def _fast(target: Target, steps: int | None, rng: np.random.Generator) -> Iterator[Step]:
+    """Adam at a high rate, from the mean colour, on pixels whose spectrum is tilted towards low frequencies.
+
+    The network is least sensitive to those, so plain gradients are slowest to set them right.
+    """
+    shape, size = target.image.shape, len(target.image)
+    noise = torch.tensor(rng.normal(0, _START_SD, shape), dtype=torch.float32).to(target.image)
+    image = (target.image.mean(dim=(0, 1)) + noise).clamp(0, 1)
+    cycles = np.hypot(np.fft.fftfreq(size)[:, None], np.fft.rfftfreq(size)) * 256
+    gain = (cycles + _KNEE_CYCLES) ** -_TILT
+    tilt = torch.tensor(gain / np.sqrt(np.mean(gain**2)), dtype=torch.float32).to(image)[..., None]
+
+    def tilted(values: Tensor) -> Tensor:
+        result: Tensor = torch.fft.irfft2(torch.fft.rfft2(values, dim=(0, 1)) * tilt, dim=(0, 1))
+        return result
+
+    mean, power, annealing = torch.zeros_like(image), torch.zeros_like(image), Annealing(steps)
+    for number in count(1):
+        loss, gradient = _gradient(target, image)
+        # What pushes a pixel past black or white would, once filtered, only disturb its neighbours.
+        gradient = tilted(gradient * torch.where(gradient > 0, image > 0, image < 1))
+        mean.lerp_(gradient, 1 - _MOMENTUM)
+        power.lerp_(gradient.square(), 1 - _MEMORY)
+        move = mean / (1 - _MOMENTUM**number) / ((power / (1 - _MEMORY**number)).sqrt() + 1e-12)
+        image = (image - _RATE * annealing.rate(loss) * tilted(move)).clamp(0, 1)
+        yield Step(number, annealing.expected, loss, image)
+        if annealing.finished:
+            return
+
+
+def _published(target: Target, steps: int | None, rng: np.random.Generator) -> Iterator[Step]:
+    """Plain Adam at the authors' rate, from white noise, on the Grams' mean squared error."""
+    image = torch.tensor(rng.random(target.image.shape), dtype=torch.float32).to(target.image)
+    adam, steps = torch.optim.Adam([image], _PAPER_RATE), steps or _PAPER_STEPS
+    weights = target.norms / torch.tensor([gram.numel() for gram in target.grams]).to(target.norms)
+    for number in range(1, steps + 1):
+        loss, image.grad = _gradient(target, image, weights)
+        adam.step()
+        yield Step(number, steps, loss, image.clamp_(0, 1).clone())
