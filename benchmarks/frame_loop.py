@@ -4,10 +4,10 @@
 
 Another process sends pulses as key events and button presses as serial bytes. striate also has a 1000 Hz
 tracker (a scripted link, whose cost counts as striate's), the gaze gate and both copies of the journal.
+"untracked" is the same without the tracker.
 The other loops only poll the keyboard. Xvfb has no vsync, so every loop waits for the same 60 Hz grid.
 
-Own work is the time from one flip until drawing starts for the next. Drawing in software empties the CPU's
-caches and so slows all that follows; "undrawn" is striate with every device live and nothing drawn.
+Own work is the time from one flip until drawing starts for the next.
 """
 
 import argparse
@@ -38,14 +38,8 @@ Frames = list[tuple[float, float]]
 """For each frame: when drawing began, and when it appeared."""
 
 
-def wait_for_refresh(self, scene):
-    self._refreshed_s = self.next_refresh()
-    self._clock.sleep_until(self._refreshed_s)
-    return time.perf_counter()
-
-
-def striate_loop(study: Path, show=window.Window.show) -> Frames:
-    frames = []
+def striate_loop(study: Path, track: bool = True) -> Frames:
+    frames, show = [], window.Window.show
 
     def timed_show(self, scene):
         began_s, flip_s = time.perf_counter(), show(self, scene)
@@ -55,10 +49,10 @@ def striate_loop(study: Path, show=window.Window.show) -> Frames:
     gaze = (EyeSample(ms, 512 + ms % 7 / 10, 384 + ms % 5 / 10, 900.0) for ms in count())
     window.Window.show = timed_show
     eyelink.connect = lambda address: EmulatedLink(gaze, 1000, RealClock())
-    result = run_protocol("bench", study, "01", calibrate=False)
+    result = run_protocol("bench", study, "01", calibrate=False, track=track)
     log, journal = result.log, result.attempt.journal.read_text().splitlines()
     assert (log.status, log.timing.n_missed) == ("complete", 0)
-    assert log.behaviour.gaze_valid > 0.99
+    assert not track or log.behaviour.gaze_valid > 0.99
     assert any('"kind":"button"' in line for line in journal)
     flips_s = {t for line in journal if '"flips"' in line for t in json.loads(line)["flips"]}
     return [frame for frame in frames if frame[1] in flips_s]
@@ -151,8 +145,8 @@ def exptools2_loop(study: Path) -> Frames:
 
 
 LOOPS = {
-    "undrawn": lambda study: striate_loop(study, wait_for_refresh),
     "striate": striate_loop,
+    "untracked": lambda study: striate_loop(study, track=False),
     "plain": plain_loop,
     "exptools2": exptools2_loop,
 }
@@ -173,6 +167,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--short", action="store_true", help="one round of 21 s instead of three of 53 s")
     parser.add_argument("--rounds", type=int)
+    parser.add_argument("--only", choices=LOOPS)
     parser.add_argument("--exptools2", type=Path, help="a checkout of exptools2, to time as well")
     parser.add_argument("--present", nargs=2, help=argparse.SUPPRESS)
     options = parser.parse_args()
@@ -183,6 +178,8 @@ def main() -> None:
         return
 
     runs = {name: [] for name in LOOPS if name != "exptools2" or options.exptools2}
+    if options.only:
+        runs = {options.only: []}
     print(f"{'':28} {'own work, ms':>26}\n{'':20}  frames   median     99th    worst  worst flip, ms dropped")
     with scanner_room(PROTOCOL.format(2 if options.short else 6), "buttons", TRACKER) as room:
         n_volumes = plan_run("bench", room.study.root).n_volumes
