@@ -14,7 +14,7 @@ import h5py
 import measure
 import numpy as np
 
-SIZES = ["72x150x3x4", "96x530x8x12", "720x1500x3x8", "72x100000x3x4"]
+SIZES = ["72x150x3x4", "96x530x8x12", "240x1500x3x4", "72x100000x3x4"]
 _BUDGET_S = 5
 
 
