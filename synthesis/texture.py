@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import cache
 from itertools import count
 
 import numpy as np
@@ -16,11 +17,18 @@ from striate.synthesis.regions import unit_weights
 from striate.synthesis.schedule import Annealing
 from striate.synthesis.trunk import Trunk
 
-_RATE = 0.02
-_MOMENTUM, _MEMORY = 0.9, 0.8
+_RATE = 0.026
+_MOMENTUM, _MEMORY = 0.92, 0.73
+_FLOOR = 0.06
+"""Adam's epsilon, as a share of the mean gradient; it keeps flat areas from being filled with noise."""
 _START_SD = 0.02
-_TILT, _KNEE_CYCLES = 0.35, 4.0
+_TILT, _KNEE_CYCLES, _COLOUR_GAIN = 0.75, 7.5, 0.44
+_SHALLOW_WEIGHT = 4.0
+"""Of all layers but the deepest, during the search. It falls to one with the rate."""
 _PAPER_RATE, _PAPER_STEPS = 2 / 255, 10_000
+Differentiate = Callable[[Tensor], tuple[Tensor, Tensor]]
+_capture_stream = cache(torch.cuda.Stream)
+"""One for each device, because every new stream gets workspaces that are never freed."""
 
 
 class Target:
@@ -82,37 +90,71 @@ def synthesise(
     return step
 
 
-def _gradient(target: Target, image: Tensor, weights: Tensor | float = 1.0) -> tuple[float, Tensor]:
-    errors = target.errors(image := image.detach().requires_grad_())
-    return errors.sum().item(), torch.autograd.grad((errors * weights).sum(), image)[0]
+def _differentiate(target: Target, weights: Tensor) -> Differentiate:
+    """The function from an image to its loss and to the gradient of its errors, weighted by layer.
 
-
-def _fast(target: Target, steps: int | None, rng: np.random.Generator) -> Iterator[Step]:
-    """Adam at a high rate, from the mean colour, on pixels whose spectrum is tilted towards low frequencies.
-
-    The network is least sensitive to those, so plain gradients are slowest to set them right.
+    The caller keeps `weights`, and may change them in place.
     """
-    shape, size = target.image.shape, len(target.image)
-    noise = torch.tensor(rng.normal(0, _START_SD, shape), dtype=torch.float32).to(target.image)
-    image = (target.image.mean(dim=(0, 1)) + noise).clamp(0, 1)
-    cycles = np.hypot(np.fft.fftfreq(size)[:, None], np.fft.rfftfreq(size)) * 256
+
+    def differentiate(image: Tensor) -> tuple[Tensor, Tensor]:
+        errors = target.errors(image := image.detach().requires_grad_())
+        return errors.detach().sum(), torch.autograd.grad((errors * weights).sum(), image)[0]
+
+    return _replayed(differentiate, target.image.clone()) if target.image.is_cuda else differentiate
+
+
+def _replayed(differentiate: Differentiate, given: Tensor) -> Differentiate:
+    """As one CUDA graph, since a GPU finishes these kernels faster than Python can launch them.
+
+    Each call overwrites the results of the last.
+    """
+    graph, stream = torch.cuda.CUDAGraph(), _capture_stream(given.device)
+    torch.cuda.synchronize(given.device)
+    with torch.cuda.stream(stream):
+        differentiate(given)  # kernels cannot be loaded while they are being recorded
+        with torch.cuda.graph(graph, stream=stream):
+            results = differentiate(given)
+
+    def replay(image: Tensor) -> tuple[Tensor, Tensor]:
+        given.copy_(image)
+        graph.replay()
+        return results
+
+    return replay
+
+
+def _tilt(like: Tensor) -> Callable[[Tensor], Tensor]:
+    """A filter that favours luminance and low frequencies, which plain gradients are slowest to set right."""
+    cycles = np.hypot(np.fft.fftfreq(len(like))[:, None], np.fft.rfftfreq(len(like))) * 256
     gain = (cycles + _KNEE_CYCLES) ** -_TILT
-    tilt = torch.tensor(gain / np.sqrt(np.mean(gain**2)), dtype=torch.float32).to(image)[..., None]
+    tilt = torch.tensor(gain / np.sqrt(np.mean(gain**2)), dtype=torch.float32).to(like)[..., None]
 
     def tilted(values: Tensor) -> Tensor:
+        values = values.mean(dim=2, keepdim=True).lerp(values, _COLOUR_GAIN)
         result: Tensor = torch.fft.irfft2(torch.fft.rfft2(values, dim=(0, 1)) * tilt, dim=(0, 1))
         return result
 
+    return tilted
+
+
+def _fast(target: Target, steps: int | None, rng: np.random.Generator) -> Iterator[Step]:
+    """Adam at a high rate, from the mean colour, on tilted pixels."""
+    noise = torch.tensor(rng.normal(0, _START_SD, target.image.shape), dtype=torch.float32).to(target.image)
+    image = (target.image.mean(dim=(0, 1)) + noise).clamp(0, 1)
     mean, power, annealing = torch.zeros_like(image), torch.zeros_like(image), Annealing(steps)
+    weights, rate = torch.ones_like(target.norms), 1.0
+    differentiate, tilted = _differentiate(target, weights), _tilt(image)
     for number in count(1):
-        loss, gradient = _gradient(target, image)
+        weights[:-1] = 1 + (_SHALLOW_WEIGHT - 1) * rate
+        loss, gradient = differentiate(image)
         # What pushes a pixel past black or white would, once filtered, only disturb its neighbours.
         gradient = tilted(gradient * torch.where(gradient > 0, image > 0, image < 1))
         mean.lerp_(gradient, 1 - _MOMENTUM)
-        power.lerp_(gradient.square(), 1 - _MEMORY)
-        move = mean / (1 - _MOMENTUM**number) / ((power / (1 - _MEMORY**number)).sqrt() + 1e-12)
-        image = (image - _RATE * annealing.rate(loss) * tilted(move)).clamp(0, 1)
-        yield Step(number, annealing.expected, loss, image)
+        size = (power.lerp_(gradient.square(), 1 - _MEMORY) / (1 - _MEMORY**number)).sqrt()
+        move = tilted(mean / (1 - _MOMENTUM**number) / (size + _FLOOR * size.mean() + 1e-12))
+        rate = annealing.rate(loss.item())
+        image = (image - _RATE * rate * move).clamp(0, 1)
+        yield Step(number, annealing.expected, loss.item(), image)
         if annealing.finished:
             return
 
@@ -122,7 +164,8 @@ def _published(target: Target, steps: int | None, rng: np.random.Generator) -> I
     image = torch.tensor(rng.random(target.image.shape), dtype=torch.float32).to(target.image)
     adam, steps = torch.optim.Adam([image], _PAPER_RATE), steps or _PAPER_STEPS
     weights = target.norms / torch.tensor([gram.numel() for gram in target.grams]).to(target.norms)
+    differentiate = _differentiate(target, weights)
     for number in range(1, steps + 1):
-        loss, image.grad = _gradient(target, image, weights)
+        loss, image.grad = differentiate(image)
         adam.step()
-        yield Step(number, steps, loss, image.clamp_(0, 1).clone())
+        yield Step(number, steps, loss.item(), image.clamp_(0, 1).clone())
