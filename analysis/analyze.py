@@ -142,5 +142,5 @@ def _unrecovered(study: Study) -> list[str]:
         if not attempt.sidecar.exists()
         and attempt.best_journal.exists()
         and (journal := read_journal(attempt.best_journal))
-        and journal.of("pulse")
+        and journal.started
     ]

@@ -11,6 +11,7 @@ from matplotlib.patches import Patch
 
 from striate.protocols.plotting import new_figure
 from striate.protocols.runlog import RunLog
+from striate.protocols.schedule import BLANK
 from striate.protocols.tables import numbers, read_table
 
 _MAX_LEGEND = 12
@@ -29,6 +30,7 @@ def timing_figure(
         onsets, pulses, frames = figure.subplots(1, 3)
         for i, (name, path) in enumerate(events.items()):
             table, colour = read_table(path, ["onset", "planned_onset"]), f"C{i}"
+            table = table[table.get("trial_type", table.onset) != BLANK]
             onset_s, planned_s = (numbers(table, column, path) for column in ("onset", "planned_onset"))
             onsets.plot(onset_s, (onset_s - planned_s) * 1000, ".", color=colour, label=run_label(name))
             if (folders[name] / "frames.tsv.gz").exists():

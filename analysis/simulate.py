@@ -25,17 +25,19 @@ from striate.analysis.scans import SIMULATED_KEY, log_of, why_left_out
 from striate.analysis.trials import Trials, read_trials
 from striate.analysis.volumes import write_image
 from striate.localizers.mapping import aperture, mapping_regions
+from striate.protocols.designs.occlusion import OcclusionBlock, OcclusionEvent, OcclusionMapping
 from striate.protocols.errors import StriateError
 from striate.protocols.files import FORMAT_VERSION, read_json, write_json
 from striate.protocols.geometry import Floats
 from striate.protocols.images import file_hash, read_grey
-from striate.protocols.occlusion import occluder_box, scene_photos
+from striate.protocols.loading import parse_protocol
 from striate.protocols.ordering import seeded
-from striate.protocols.protocol import Protocol
 from striate.protocols.runlog import RunLog
 from striate.protocols.settings import Settings, validate
 from striate.protocols.study import Study
 from striate.protocols.tables import write_table
+
+Occlusion = OcclusionBlock | OcclusionEvent | OcclusionMapping
 
 
 class Planted(Settings):
@@ -56,6 +58,7 @@ class Planted(Settings):
 class _Rehearsal:
     files: RunFiles
     log: RunLog
+    protocol: Occlusion
     trials: Trials
     image: Path
 
@@ -67,7 +70,7 @@ def simulate(
     tell: Callable[[str], None] = lambda message: None,
     **planted: object,
 ) -> list[Path]:
-    """Write BOLD for every emulated run that counts, with V1 and V2 masks and the truth; return the images.
+    """Write BOLD, V1 and V2 masks and the truth for emulated occlusion runs that count; return the images.
 
     `planted` takes the fields of `Planted`. Only files that an earlier call made are replaced.
     """
@@ -77,12 +80,15 @@ def simulate(
     for (sub, _), runs in select_runs(opened.root, None, subs).items():
         for run in runs:
             if run.events and (log := log_of(run)) and log.emulated and not why_left_out(run, ()):
+                if not isinstance(protocol := parse_protocol(log.protocol, run.name), Occlusion):
+                    tell(f"{run.name}: only occlusion runs are simulated")
+                    continue
                 image = run.events.with_name(f"{run.name}_bold.nii.gz")
                 trials, _ = read_trials(run.events, own=True)
-                by_sub.setdefault(sub, []).append(_Rehearsal(run, log, trials, image))
+                by_sub.setdefault(sub, []).append(_Rehearsal(run, log, protocol, trials, image))
     if not by_sub:
         raise StriateError(
-            f"{opened.root} has no emulated run to simulate. Make one with striate run --emulate."
+            f"{opened.root} has no emulated occlusion run to simulate. Make one with striate run --emulate."
         )
     for sub, rehearsals in by_sub.items():
         _check_replaceable(opened, sub, rehearsals)
@@ -123,7 +129,7 @@ def _simulate_participant(study: Study, sub: str, rehearsals: list[_Rehearsal], 
     rng = seeded("cortex", planted.seed, sub)
     cortex = make_cortex(rng)
     vessels = bold_model.make_vessels(cortex.brain, len(cortex.gain), planted.noise_psc, rng)
-    protocols = [validate(Protocol, run.log.protocol, run.files.name) for run in rehearsals]
+    protocols = [run.protocol for run in rehearsals]
     responses = {protocol: _responses(cortex, protocol, study, planted) for protocol in set(protocols)}
     for run, protocol in zip(rehearsals, protocols, strict=True):
         if unknown := sorted(set(run.trials.trial_type) - set(responses[protocol])):
@@ -168,14 +174,17 @@ def _simulate_participant(study: Study, sub: str, rehearsals: list[_Rehearsal], 
     describe_dataset(study.derivatives / "simulation", "The truth behind simulated BOLD")
 
 
-def _responses(cortex: Cortex, protocol: Protocol, study: Study, planted: Planted) -> dict[str, Floats]:
+def _responses(cortex: Cortex, protocol: Occlusion, study: Study, planted: Planted) -> dict[str, Floats]:
     """Each trial type's response in percent signal change, for each voxel of V1 and V2."""
     x_deg, y_deg = np.meshgrid(FIELD_DEG, -FIELD_DEG)
+    regions = {} if isinstance(protocol, OcclusionEvent) else mapping_regions(protocol)
     responses = {
         name: planted.response_psc * cortex.gain * pool(cortex, aperture(boxes, x_deg, y_deg).astype(float))
-        for name, boxes in mapping_regions(protocol).items()
+        for name, boxes in regions.items()
     }
-    photos, hidden = scene_photos(protocol.scenes), occluder_box(protocol.scenes).contains(x_deg, y_deg)
+    if isinstance(protocol, OcclusionMapping):
+        return responses
+    photos, hidden = protocol.scenes.photos(study.stimuli), protocol.scenes.occluder.contains(x_deg, y_deg)
     for name, photo in photos.items():
         inside = photo.box.contains(x_deg, y_deg)
         size_px = int(inside.any(axis=0).sum()), int(inside.any(axis=1).sum())

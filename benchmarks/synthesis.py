@@ -5,7 +5,8 @@ python benchmarks/synthesis.py GRID PHOTOGRAPH... [--long STEPS] [--device cuda]
 The baseline is plain autograd in float32 with full-size masked Grams, and Adam at 2/255 for 900 steps. It
 gets striate's loss and faint starting noise. striate is given ever more steps until its saved image scores as
 well. --long lets the baseline go on, for comparison with striate's own stopping rule.
-On the CPU, times are CPU seconds on one thread. The optimiser was tuned on chelsea; use the other samples.
+On the CPU, times are CPU seconds on one thread. The optimiser was tuned on astronaut and chelsea; use
+the other samples.
 """
 
 import argparse
@@ -90,10 +91,11 @@ def compare(trunk, name, grid, long):
     say("default", *result, f", peak {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024} MB")
     marks = baseline(judge, grid, {BASELINE_STEPS, long})
     say("baseline", *(mark := next(marks)))
-    steps = 60
+    steps = 150
     for precision in precisions:
+        steps = round(steps * 0.8)
         while (result := ours(precision, steps))[2] > mark[2]:
-            steps = round(steps * max(1.1, (result[2] / mark[2]) ** 0.9))
+            steps = round(steps * max(1.06, (result[2] / mark[2]) ** 0.45))
         say(precision, *result, f": {mark[1] / result[1]:.1f} times as fast")
     for later in marks:
         say("baseline", *later)

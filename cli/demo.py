@@ -19,6 +19,7 @@ from striate.protocols.study import Study
 
 _SUB = "01"
 _N_RUNS = 4
+_OTHERS = ("retinotopy", "floc", "natural-vs-synth", "oddity")
 _PREVIEW = """\
 # Every trial type of occlusion-block once, in 19 s.
 extends = "occlusion-block"
@@ -46,6 +47,9 @@ def run_demo(out: Path | str | None = None, *, tell: Callable[[str], None] = lam
         run_protocol(
             "occlusion-block", study.root, _SUB, emulate=True, headless=True, tell=lambda message: None
         )
+    for protocol in _OTHERS:
+        tell(f"{protocol}, one run, on a virtual clock")
+        run_protocol(protocol, study.root, _SUB, emulate=True, headless=True, tell=lambda message: None)
     simulate(study.root, tell=tell)
     analysed = analyze(study.root, tell=tell)
     if analysed.failures:

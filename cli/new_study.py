@@ -4,6 +4,7 @@ import shutil
 import tempfile
 from pathlib import Path
 
+from striate.cli.prepare import make_derived_images
 from striate.protocols.errors import StriateError
 from striate.protocols.files import write_json
 from striate.protocols.protocol import BUILTIN
@@ -36,7 +37,9 @@ def init_study(folder: Path | str) -> Study:
             shutil.copyfile(path, draft.protocols / path.name)
         draft.settings_file.write_text(commented_toml(StudySettings()), "utf-8")
         draft.rig_file.write_text(commented_toml(Rig()), "utf-8")
+        shutil.copytree(BUILTIN / "stimuli", draft.stimuli, copy_function=shutil.copyfile)
         write_samples(draft.stimuli)
+        make_derived_images(draft, draft.protocol("occlusion-normalized"))
         (draft.root / "README").write_text(_README, "utf-8")
         description = {"Name": root.resolve().name, "BIDSVersion": "1.11.0", "DatasetType": "raw"}
         write_json(draft.root / "dataset_description.json", description)

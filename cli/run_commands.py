@@ -10,8 +10,14 @@ if TYPE_CHECKING:
     from striate.protocols.runlog import RunLog
 
 app = typer.Typer()
+_MOST_LISTED = 12
 ProtocolName = Annotated[str, Argument(help="A built-in name, a name in the study, or a TOML file.")]
 StudyFolder = Annotated[Path, Argument(help="The study's folder.")]
+StudyOption = Annotated[Path, Option("--study", help="The study's folder.")]
+Emulate = Annotated[bool, Option("--emulate", help="Emulate scanner, participant and gaze.")]
+Headless = Annotated[bool, Option("--headless", help="With --emulate: no window, no waiting.")]
+Tracker = Annotated[bool, Option(help="Use the rig's eye tracker.")]
+Practice = Annotated[bool, Option("--practice", help="A short version, with no scanner, never analysed.")]
 Sub = Annotated[str, Option(help="The participant's label.")]
 Ses = Annotated[str | None, Option(help="The visit's label.")]
 Seed = Annotated[int | None, Option(help="Replaces the study's seed.", min=0, max=2**63 - 1)]
@@ -44,41 +50,63 @@ def plan(
     ses: Ses = None,
     run: Annotated[int, Option(help="The run's number.")] = 1,
     seed: Seed = None,
-    out: Annotated[Path | None, Option(help="A .tsv file for the events; totals go beside it.")] = None,
+    practice: Practice = False,
+    out: Annotated[Path | None, Option(help="A .tsv file; totals and a time line go beside it.")] = None,
 ) -> None:
     """Show a run's length, the volumes to enter at the scanner, and the design's efficiency."""
-    from striate.localizers.planning import plan_run
+    from striate.localizers.planning import plan_run, save_plan
 
-    planned = plan_run(protocol, study, sub=sub, ses=ses, run=run, seed=seed)
+    planned = plan_run(protocol, study, sub=sub, ses=ses, run=run, seed=seed, practice=practice)
     if out:
-        planned.save(out)
+        save_plan(planned, out)
     minutes, seconds = divmod(planned.duration_s, 60)
     echo(f"{planned.protocol.name}, run {run}: {planned.duration_s:g} s ({minutes:.0f} min {seconds:g} s)")
-    echo(f"Enter at the scanner: {planned.n_volumes} volumes, TR {planned.protocol.tr_s:g} s")
-    for name, count in sorted(planned.events().trial_type.value_counts().items()):
+    if planned.scanned:
+        echo(f"Enter at the scanner: {planned.n_volumes} volumes, TR {planned.tr_s:g} s")
+    else:
+        echo("It needs no scanner. Answers shorten it; waits for fixation and breaks lengthen it.")
+    counts = planned.events().trial_type.value_counts().sort_index()
+    for name, count in counts.items() if len(counts) <= _MOST_LISTED else ():
         echo(f"  {count:3d} x {name}")
+    echo(f"{planned.n_trials} trials of {len(counts.drop('blank', errors='ignore'))} types")
     for name, efficiency in planned.efficiency().items():
-        echo(f"Efficiency of differences among {name} trials: {efficiency:.1f}")
+        what = "responses against fixation" if name == "against_fixation" else f"differences among {name}"
+        echo(f"Efficiency of {what}: {efficiency:.3g}")
+    for name, factors in planned.collinearity().items():
+        median, worst = factors["median"], factors["worst"]
+        echo(f"Variance inflation of {name.replace('_', ' ')}: median {median:.3g}, worst {worst:.3g}")
     if out:
-        echo(f"Wrote {out} and {out.with_suffix('.json')}")
+        echo(f"Wrote {out}, with its totals (.json) and time line (.png) beside it")
+
+
+@app.command()
+def settings() -> None:
+    """Print every setting of studies, rigs and protocols, as Markdown."""
+    from striate.protocols.reference import settings_reference
+
+    echo(settings_reference(), nl=False)
 
 
 @app.command()
 def run(
     protocol: ProtocolName,
-    study: Annotated[Path, Option(help="The study's folder.")],
+    study: StudyOption,
     sub: Sub,
     ses: Ses = None,
     run: Annotated[int | None, Option(help="By default the next; an earlier one is tried again.")] = None,
     seed: Seed = None,
-    emulate: Annotated[bool, Option("--emulate", help="Emulate scanner, participant and gaze.")] = False,
-    headless: Annotated[bool, Option("--headless", help="With --emulate: no window, no waiting.")] = False,
-    tracker: Annotated[bool, Option(help="Use the rig's eye tracker.")] = True,
+    practice: Practice = False,
+    emulate: Emulate = False,
+    headless: Headless = False,
+    tracker: Tracker = True,
     calibrate: Annotated[bool, Option(help="Open the tracker's set-up screen first.")] = True,
 ) -> None:
     """Present one run. Press Escape twice to abort it."""
+    from striate.cli.prepare import make_derived_images
     from striate.presentation.run import run_protocol
+    from striate.protocols.study import Study
 
+    make_derived_images(opened := Study.open(study), opened.protocol(protocol))
     result = run_protocol(
         protocol,
         study,
@@ -86,6 +114,7 @@ def run(
         ses=ses,
         run=run,
         seed=seed,
+        practice=practice,
         emulate=emulate,
         headless=headless,
         track=tracker,
@@ -93,7 +122,7 @@ def run(
         tell=echo,
     )
     if result.log is None:
-        echo("Aborted before the first pulse; there are no events.")
+        echo("Aborted before it started; there are no events.")
         raise typer.Exit(1)
     _describe(result.log)
     echo(f"Wrote {result.events}")
@@ -132,11 +161,7 @@ def amend(
 
 
 def _describe(log: "RunLog") -> None:
-    timing, behaviour = log.timing, log.behaviour
-    echo(
-        f"{timing.n_volumes} volumes ({timing.n_missed} pulses missed, {timing.n_doubled} doubled); "
-        f"{timing.n_dropped} of {timing.n_frames} frames dropped; "
-        f"{behaviour.n_hits} of {behaviour.n_probes} targets answered"
-    )
+    echo(log.totals)
     for warning in log.warnings:
-        echo(f"Warning: {warning}")
+        echo(f"{'Reason to repeat' if warning in log.repeat_because else 'Warning'}: {warning}")
+    echo(f"Verdict: {'repeat' if log.repeat_because else 'keep'}")

@@ -60,21 +60,6 @@ def check_participant(study: Study, sub: str, emulated: bool) -> None:
         )
 
 
-def next_run(study: Study, sub: str, ses: str | None, task: str) -> int:
-    """The number after the last run that counts, so that an aborted run is tried again."""
-    first = study.bids_file(Run(sub, ses, task, 1), "events.tsv")
-    numbers = [0]
-    for attempt in study.attempts():
-        same_series = attempt.run == Run(sub, ses, task, attempt.run.number)
-        if same_series and (log := read_runlog(attempt.sidecar)) and log.complete:
-            numbers.append(attempt.run.number)
-    for path in first.parent.glob(f"{first.name.split('_run-')[0]}_run-*_events.tsv"):
-        log = read_runlog(path.with_suffix(".json"))
-        if log is None or log.counts:
-            numbers.append(Run.parse(path.name).number)
-    return max(numbers) + 1
-
-
 @contextmanager
 def holding(attempt: Attempt) -> Iterator[None]:
     """Mark an attempt as in use. Raises `filelock.Timeout` if it is; the mark dies with its process."""
@@ -114,9 +99,9 @@ def publish(study: Study, run: Run) -> dict[int, Path]:
     chosen = (counting or list(logs))[-1]
     log = logs[chosen].model_copy(update={"counts": bool(counting)})
 
-    present = read_runlog(study.bids_file(run, "events.json"))
+    present = read_runlog(study.bids_file(run, "events.json", log.scanned))
     for name in _BIDS_FILES:
-        source, target = chosen.folder / name, study.bids_file(run, name)
+        source, target = chosen.folder / name, study.bids_file(run, name, log.scanned)
         if target.exists() and log == present:
             continue  # leaves the lab's own edits in place
         if target.exists():
@@ -128,7 +113,7 @@ def publish(study: Study, run: Run) -> dict[int, Path]:
         else:
             target.unlink(missing_ok=True)
     return {attempt.number: attempt.folder / "events.tsv" for attempt in logs} | {
-        chosen.number: study.bids_file(run, "events.tsv")
+        chosen.number: study.bids_file(run, "events.tsv", log.scanned)
     }
 
 

@@ -1,9 +1,12 @@
-"""What each key or byte means: a pulse, a button, or the operator's abort."""
+"""What each key or byte means: a pulse, a button, or a request from the operator."""
 
+from collections import deque
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Protocol
 
-from striate.protocols.rig import ABORT_KEY, Rig
+from striate.presentation.channel import Request
+from striate.protocols.rig import ABORT_KEY, START_KEY, Rig
 from striate.protocols.stepping import Record
 
 _CONFIRM_S = 1.0
@@ -17,13 +20,19 @@ class Source(Protocol):
     def close(self) -> None: ...
 
 
-def rig_meanings(rig: Rig) -> dict[tuple[str, str], Record]:
+def rig_meanings(rig: Rig, scanned: bool = True) -> dict[tuple[str, str], Record]:
     """The record that each (device, signal) of the rig gives."""
-    buttons: dict[tuple[str, str], Record] = {
-        rig.buttons.signal(key): {"kind": "button", "button": number}
-        for number, key in enumerate(rig.buttons.keys, start=1)
+    scanner, buttons = rig.scanner, enumerate(rig.buttons.keys, start=1)
+    meanings: dict[tuple[str, str], Record] = {
+        rig.buttons.signal(key): {"kind": "button", "button": number} for number, key in buttons
     }
-    return buttons | {rig.scanner.signal(rig.scanner.pulse): {"kind": "pulse"}}
+    if scanned:
+        meanings[scanner.signal(scanner.pulse)] = {
+            "kind": "slice" if scanner.pulses_per_volume > 1 else "pulse"
+        }
+    if scanned and scanner.start_port:
+        meanings["keyboard", START_KEY] = {"kind": "start"}
+    return {signal: meaning for signal, meaning in meanings.items() if signal[0] != "none"}
 
 
 class Controls:
@@ -32,12 +41,19 @@ class Controls:
     def __init__(self, sources: Mapping[str, Source], meanings: Meanings, tr_s: float) -> None:
         self._sources, self._meanings, self._tr_s = dict(sources), meanings, tr_s
         self._abort_key_s = float("-inf")
-        self._abort_requested = False
+        self._requests: deque[Request] = deque()
         self._beats: dict[tuple[str, str], tuple[float, int]] = {}
 
-    def request_abort(self) -> None:
+    def request(self, request: Request) -> None:
         """Safe to call from a signal handler or another thread."""
-        self._abort_requested = True
+        self._requests.append(request)
+
+    def start_afresh(self, device: str, source: Source) -> None:
+        """Listen to `source` as `device`, and forget what has arrived from the others."""
+        self._sources[device] = source
+        for own in self._sources.values():
+            with suppress(OSError):  # the next poll reports it
+                own.poll()
 
     def poll(self) -> list[Record]:
         records: list[Record] = []
@@ -56,18 +72,18 @@ class Controls:
                 elif (device, name) == ("keyboard", ABORT_KEY):
                     # The queue also hears an Escape meant for another program, so one press is not enough.
                     if time_s - self._abort_key_s < _CONFIRM_S:
-                        self._abort_requested, self._abort_key_s = True, float("-inf")
+                        self._abort_key_s = float("-inf")
+                        self.request("abort")
                     else:
                         self._abort_key_s = time_s
                         records.append(
                             {"kind": "notice", "message": "Press Escape twice in a second to abort."}
                         )
-                elif self._beats_like_pulse((device, name), time_s):
+                elif self._tr_s and self._beats_like_pulse((device, name), time_s):
                     message = f"{name!r} arrives once per TR, but is not the rig's scanner.pulse."
                     records.append({"kind": "alarm", "message": message})
-        if self._abort_requested:
-            self._abort_requested = False
-            records.append({"kind": "abort"})
+        if self._requests:
+            records.append({"kind": self._requests.popleft()})
         return records
 
     def _beats_like_pulse(self, signal: tuple[str, str], time_s: float) -> bool:

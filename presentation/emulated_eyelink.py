@@ -103,8 +103,18 @@ class EmulatedLink:
         self._recording = False
 
     def startRecording(self, file_samples: int, file_events: int, link_samples: int, link_events: int) -> int:
-        self._started_s, self._recording = self._clock.now(), bool(link_samples)
+        if self._current is None:
+            self._started_s = self._clock.now()
+        self._recording, resumed_ms = bool(link_samples), (self._clock.now() - self._started_s) * 1000
+        while self._current and self._next and self._next.time_ms < resumed_ms:
+            self._next = next(self._samples, None)
         return 0
+
+    def doTrackerSetup(self) -> None:
+        self.sendMessage("!CAL emulated")
+
+    def doDriftCorrect(self, x: int, y: int, draw: int, allow_setup: int) -> int:
+        return self.sendMessage("DRIFTCORRECT emulated")
 
     def stopRecording(self) -> None:
         self._elapsed_ms()

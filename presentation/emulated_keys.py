@@ -1,4 +1,4 @@
-"""An emulated scanner and participant. They type on a stand-in for Psychtoolbox's key queue."""
+"""A stand-in for Psychtoolbox's key queue, and an emulated scanner that types on it."""
 
 import heapq
 import math
@@ -9,11 +9,12 @@ import numpy as np
 
 from striate.presentation.clock import Clock
 from striate.protocols.plan import Plan
-from striate.protocols.schedule import TASK_TRACK
 from striate.protocols.stepping import Record
 
-PULSE_CODE = 0
-"""Key code of the pulse; a button's is its number."""
+PULSE_CODE, START_CODE = 0, -1
+"""Key codes of the pulse and of the operator's start key; a button's is its number."""
+_BUSY = 0.9
+"""The share of each TR in which slices are acquired."""
 
 
 class EmulatedKeys:
@@ -43,17 +44,21 @@ class EmulatedKeys:
 
 
 class EmulatedScanner:
-    """Starts soon after the run is ready, and is stopped if it is aborted."""
+    """Starts soon after the run is ready, or on its start signal, and is stopped if the run is aborted."""
 
     def __init__(self, plan: Plan, keys: EmulatedKeys, rng: np.random.Generator) -> None:
-        self._keys, self._emulation, n = keys, plan.rig.emulation, plan.n_volumes
-        self.period_s = plan.protocol.tr_s * (1 + self._emulation.clock_error_ppm * 1e-6)
+        self._keys, self._emulation, self._rig = keys, plan.rig.emulation, plan.rig.scanner
+        self.period_s = plan.tr_s * (1 + self._emulation.clock_error_ppm * 1e-6)
         self.first_volume_s = math.nan
         """The truth, on the run's clock, once it has started."""
         self._delay_s, self._duration_s = rng.uniform(0.3, 0.6), plan.duration_s
-        times_s = np.arange(n) * self.period_s + rng.normal(0, self._emulation.pulse_jitter_ms / 1000, n)
+        slices = np.arange(self._rig.pulses_per_volume) * _BUSY / self._rig.pulses_per_volume
+        n = len(
+            volumes := np.add.outer(np.arange(0, plan.n_volumes, self._rig.volumes_per_pulse), slices).ravel()
+        )
+        times_s = volumes * self.period_s + rng.normal(0, self._emulation.pulse_jitter_ms / 1000, n)
         sent = rng.random(n) >= self._emulation.missed_pulses
-        sent[-1], sent[0] = True, not self._emulation.miss_first_pulse
+        sent[-len(slices)], sent[0] = True, not self._emulation.miss_first_pulse
         bounces_s = (times_s + rng.uniform(0.002, 0.015, n))[
             sent & (rng.random(n) < self._emulation.doubled_pulses)
         ]
@@ -61,33 +66,20 @@ class EmulatedScanner:
 
     def watch(self, records: list[Record]) -> None:
         for record in records:
-            if record["kind"] == "ready":
-                self.first_volume_s = record["t"] + self._delay_s
-                self._keys.step_at_s = self.first_volume_s + self._duration_s / 2
-                self._keys.step_s = self._emulation.wall_clock_step_s
-                for time_s in self._times_s:
-                    self._keys.press(self.first_volume_s + time_s, PULSE_CODE)
-            elif record["kind"] == "abort":
+            if (kind := record["kind"]) == "ready" and self._rig.start_port:
+                self._keys.press(record["t"] + self._delay_s, START_CODE)
+            elif kind in ("ready", "start_signal"):
+                self._start(
+                    record["t"] + (self._rig.start_delay_s if self._rig.start_port else self._delay_s)
+                )
+            elif kind in ("abort", "calibrating"):
                 self._keys.queue_stop()
 
-
-class EmulatedParticipant:
-    """Answers most task targets after about half a second, and now and then presses for nothing."""
-
-    def __init__(self, plan: Plan, keys: EmulatedKeys, rng: np.random.Generator) -> None:
-        self._plan, self._keys, self._rng = plan, keys, rng
-
-    def watch(self, records: list[Record]) -> None:
-        rng, emulation, duration_s = self._rng, self._plan.rig.emulation, self._plan.duration_s
-        for record in records:
-            if record["kind"] == "ready":
-                for time_s in rng.uniform(
-                    0, duration_s, rng.poisson(emulation.false_alarms_per_min * duration_s / 60)
-                ):
-                    self._keys.press(record["t"] + float(time_s), 1)
-            elif (
-                record["kind"] == "trial"
-                and record["track"] == TASK_TRACK
-                and rng.random() < emulation.hit_rate
-            ):
-                self._keys.press(record["t"] + 0.25 + rng.lognormal(math.log(0.22), 0.35), 1)
+    def _start(self, time_s: float) -> None:
+        self.first_volume_s = time_s
+        self._keys.step_at_s, self._keys.step_s = (
+            time_s + self._duration_s / 2,
+            self._emulation.wall_clock_step_s,
+        )
+        for after_s in self._times_s:
+            self._keys.press(time_s + after_s, PULSE_CODE)

@@ -1,42 +1,18 @@
 """The events table of a journal: one row for each stimulus, with what the participant did during it."""
 
 import math
+from bisect import bisect_left
 from collections.abc import Iterable
 from dataclasses import dataclass
 
 import pandas as pd
 
+from striate.presentation.columns import COLUMNS
 from striate.presentation.gaze_files import Gaze
 from striate.presentation.timeline import Timeline
-from striate.protocols.schedule import STIMULUS_TRACK, TASK_TRACK
-from striate.protocols.stepping import Record
+from striate.protocols.schedule import BREAK, STIMULUS_TRACK, TASK_TRACK
+from striate.protocols.stepping import Record, is_onset
 from striate.protocols.tables import MISSING
-
-COLUMNS: dict[str, Record] = {
-    "onset": {
-        "Description": "Measured flip, on the scanner's clock, from the first stored volume",
-        "Units": "s",
-    },
-    "duration": {
-        "Description": "Measured, up to the flip that ended the trial or the end of the record",
-        "Units": "s",
-    },
-    "trial_type": {"Description": "SCENE_occluded, SCENE_full, or the target or surround checkerboard"},
-    "stim_file": {"Description": "The image, in the stimuli folder"},
-    "sequence": {"Description": "Number of the sequence of blocks within the run"},
-    "planned_onset": {"Description": "The onset that the schedule asked for", "Units": "s"},
-    "n_probes": {"Description": "Task targets shown during the trial"},
-    "n_hits": {"Description": "Task targets answered in time"},
-    "n_false_alarms": {"Description": "Presses during the trial that answered no target"},
-    "probe_onsets": {"Description": "Measured onset of each task target in seconds, joined by commas"},
-    "probe_response_times": {
-        "Description": "Seconds from each task target to its answer, or 'miss', joined by commas"
-    },
-    "fixation_break": {
-        "Description": "1 if gaze left fixation, 0 if not; n/a if under half of the trial was tracked"
-    },
-    "gaze_valid": {"Description": "Share of the trial in which an eye was seen"},
-}
 
 
 @dataclass
@@ -45,68 +21,111 @@ class Showing:
 
     record: Record
     onset_s: float
-    end_s: float
+    end_s: float | None = None
+    """When the phase with the onset ended, if the record goes that far."""
+    button: int | None = None
     response_s: float | None = None
     """From its onset."""
+    correct: bool | None = None
+    difference: float | None = None
     marked: bool = False
-    ended: bool = False
-    """False if the record stops first."""
+    outcome: str | None = None
+    """None if the record stops first."""
+
+    @property
+    def hit(self) -> bool:
+        return self.response_s is not None and self.correct is not False
 
 
 def showings(timeline: Timeline, track: str) -> list[Showing]:
     """The trials of a track that reached the screen."""
-    shown, current = [], None
-    end_s = float(timeline.onset(timeline.end))
+    shown: list[Showing] = []
+    trial, current = None, None
     for record in timeline.journal.records:
         if record.get("track") != track:
             continue
-        kind = record["kind"]
-        time_s = float(timeline.onset(record["pressed" if kind == "response" else "t"]))
-        if kind == "trial":
-            current = Showing(record, time_s, end_s)
-            if record["shown"]:
-                shown.append(current)
-        elif current is None or record["trial"] != current.record["trial"]:
+        if (kind := record["kind"]) == "trial":
+            trial, current = record, None
+        if trial is None or record["trial"] != trial["trial"] or trial["trial_type"] == BREAK:
             continue
-        elif kind == "trial_end":
-            current.end_s, current.ended = time_s, True
+        time_s = float(timeline.onset(record["pressed" if kind == "response" else "t"]))
+        if is_onset(record):
+            current = Showing(trial, time_s)
+            shown += [current] * (kind == "phase" or trial["shown"])
+        elif current is None:
+            continue
+        elif kind in ("phase", "trial_end"):
+            current.end_s, current.outcome = current.end_s or time_s, record.get("outcome")
         elif kind == "response":
+            current.button, current.correct = record["button"], record["correct"]
             current.response_s = time_s - current.onset_s
+        elif kind == "staircase":
+            current.difference = record["shown"]
         elif kind == "fixation_break":
             current.marked = True
     return shown
 
 
-def scored_probes(timeline: Timeline) -> list[Showing]:
-    """The task targets, less one whose time to answer was cut short: that is neither hit nor miss."""
-    return [probe for probe in showings(timeline, TASK_TRACK) if probe.ended or probe.response_s is not None]
+def scored(timeline: Timeline) -> list[Showing]:
+    """The task's targets or the self-paced trials, less those whose time to answer was cut short."""
+    asked = showings(timeline, STIMULUS_TRACK if timeline.self_paced else TASK_TRACK)
+    return [own for own in asked if own.outcome == "done" or own.response_s is not None]
 
 
 def _joined(values: Iterable[float | None]) -> str:
     return ",".join("miss" if value is None else f"{value:.4f}" for value in values) or MISSING
 
 
+def _answer(trial: Showing) -> Record:
+    return {
+        "response": trial.button,
+        "response_time": trial.response_s,
+        "correct": None if trial.correct is None else int(trial.correct),
+    }
+
+
+def _table(rows: list[Record], least: Iterable[str]) -> pd.DataFrame:
+    """With columns in their documented order, and whole numbers kept whole beside n/a."""
+    present = {*least, *(name for row in rows for name in row)}
+    rounded = [{k: round(v, 5) if isinstance(v, float) else v for k, v in row.items()} for row in rows]
+    return pd.DataFrame(rounded, columns=[name for name in COLUMNS if name in present], dtype=object)
+
+
 def events_table(timeline: Timeline, gaze: Gaze | None) -> pd.DataFrame:
-    probes = scored_probes(timeline)
+    probes, last_s = scored(timeline), float(timeline.onset(timeline.end))
+    probes_s = [probe.onset_s for probe in probes]
     false_alarms_s = timeline.onset([record["pressed"] for record in timeline.journal.of("false_alarm")])
     rows = []
     for trial in showings(timeline, STIMULUS_TRACK):
-        own = [probe for probe in probes if trial.onset_s <= probe.onset_s < trial.end_s]
-        valid = gaze.valid_share(trial.onset_s, trial.end_s) if gaze else math.nan
+        onset_s, end_s = trial.onset_s, trial.end_s or last_s
+        valid = gaze.valid_share(onset_s, end_s) if gaze else math.nan
+        row = {"onset": onset_s, "duration": end_s - onset_s, "trial_type": trial.record["trial_type"]}
+        row |= trial.record["columns"] | {"gaze_valid": valid}
+        if timeline.self_paced:
+            outcome = "done" if trial.response_s is not None else trial.outcome or "cut_short"
+            rows.append(row | _answer(trial) | {"outcome": outcome})
+            continue
+        own = probes[bisect_left(probes_s, onset_s) : bisect_left(probes_s, end_s)]
         rows.append(
-            {
-                "onset": trial.onset_s,
-                "duration": trial.end_s - trial.onset_s,
-                "trial_type": trial.record["trial_type"],
-                **trial.record["columns"],
+            row
+            | {
                 "planned_onset": float(timeline.planned_onset(trial.record["planned_s"])),
                 "n_probes": len(own),
-                "n_hits": sum(probe.response_s is not None for probe in own),
-                "n_false_alarms": ((trial.onset_s <= false_alarms_s) & (false_alarms_s < trial.end_s)).sum(),
+                "n_hits": sum(probe.hit for probe in own),
+                "n_false_alarms": int(((onset_s <= false_alarms_s) & (false_alarms_s < end_s)).sum()),
                 "probe_onsets": _joined(probe.onset_s for probe in own),
                 "probe_response_times": _joined(probe.response_s for probe in own),
                 "fixation_break": int(trial.marked) if trial.marked or valid >= 0.5 else None,
-                "gaze_valid": valid,
             }
         )
-    return pd.DataFrame(rows, columns=list(COLUMNS)).astype({"fixation_break": "Int64"}).round(5)
+    return _table(rows, ["onset", "duration", "trial_type", *["planned_onset"] * (not timeline.self_paced)])
+
+
+def task_table(timeline: Timeline) -> pd.DataFrame:
+    """One row for each of the task's targets."""
+    rows = [
+        {"onset": probe.onset_s, "trial_type": probe.record["trial_type"], "difference": probe.difference}
+        | _answer(probe)
+        for probe in scored(timeline)
+    ]
+    return _table(rows, ["onset", "trial_type"])

@@ -5,7 +5,8 @@ While frames are being shown, only calls that do not wait for the tracker are ma
 
 import secrets
 import string
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -13,8 +14,9 @@ from typing import Any
 from striate.presentation.clock import Clock
 from striate.presentation.gate import Sample
 from striate.protocols.errors import StriateError, needs_extra
+from striate.protocols.files import replacing
 from striate.protocols.rig import Rig
-from striate.protocols.stepping import Record
+from striate.protocols.stepping import Record, is_onset
 
 SAMPLE_TYPE = 200
 MISSING_DATA = -32768
@@ -43,8 +45,10 @@ def pylink_version() -> str:
 
 
 class EyeLink:
-    def __init__(self, link: Any, rig: Rig, clock: Clock) -> None:
-        self._link, self._rig, self._clock = link, rig, clock
+    """Calibration is drawn in `window`, PsychoPy's. A stand-in needs none."""
+
+    def __init__(self, link: Any, rig: Rig, clock: Clock, window: Any = None) -> None:
+        self._link, self._rig, self._clock, self._window = link, rig, clock, window
         # The host overwrites a reused name without asking, and eight characters cannot spell out a run.
         self.edf_name = (
             "".join(secrets.choice(string.ascii_uppercase + string.digits) for _ in range(8)) + ".EDF"
@@ -53,8 +57,8 @@ class EyeLink:
         self._eyes: tuple[str, ...] = ()
         self._heard_s = 0.0
 
-    def prepare(self, window: Any = None) -> None:
-        """Open the data file and describe the screen; given a PsychoPy window, calibrate in it."""
+    def prepare(self, calibrate: bool = False) -> None:
+        """Open the data file and describe the screen."""
         link, (width, height) = self._link, self._rig.screen.size_px
         try:
             link.setOfflineMode()
@@ -63,21 +67,38 @@ class EyeLink:
             link.sendCommand(f"screen_pixel_coords = 0 0 {width - 1} {height - 1}")
             link.sendCommand(f"calibration_type = {self._rig.tracker.calibration}")
             link.sendMessage(f"DISPLAY_COORDS 0 0 {width - 1} {height - 1}")
-            if window is not None:
-                self._calibrate(window)
+            link.sendMessage(f"DISPLAY_LAG_MS {self._rig.screen.lag_ms:g}")
+            if calibrate:
+                with self._graphics():
+                    link.doTrackerSetup()
         except RuntimeError as error:
             raise StriateError(f"EyeLink set-up failed: {error}. Try again, or add --no-tracker.") from error
 
-    def _calibrate(self, window: Any) -> None:
-        with needs_extra("eyelink"):
-            import pylink
-            from EyeLinkCoreGraphicsPsychoPy import EyeLinkCoreGraphicsPsychoPy
+    @contextmanager
+    def _graphics(self) -> Iterator[None]:
+        with ExitStack() as stack:
+            if self._window is not None:
+                with needs_extra("eyelink"):
+                    import pylink
+                    from EyeLinkCoreGraphicsPsychoPy import EyeLinkCoreGraphicsPsychoPy
 
-        pylink.openGraphicsEx(EyeLinkCoreGraphicsPsychoPy(self._link, window, disableAudio=True))
+                pylink.openGraphicsEx(
+                    EyeLinkCoreGraphicsPsychoPy(self._link, self._window, disableAudio=True)
+                )
+                stack.callback(pylink.closeGraphics)
+            yield
+
+    def recalibrate(self, full: bool) -> Record:
+        """Break off recording for a calibration or a drift check, from which Escape leads to calibration."""
+        link, (width, height) = self._link, self._rig.screen.size_px
         try:
-            self._link.doTrackerSetup()
-        finally:
-            pylink.closeGraphics()
+            link.stopRecording()
+            link.setOfflineMode()
+            with self._graphics():
+                link.doTrackerSetup() if full else link.doDriftCorrect(width // 2, height // 2, 1, 1)
+        except RuntimeError as error:
+            raise StriateError(f"EyeLink set-up failed: {error}.") from error
+        return self.start()
 
     def start(self) -> Record:
         """Start recording, and return the journal's record of what is recorded."""
@@ -140,7 +161,7 @@ class EyeLink:
         """Mark this frame's events in the data file."""
         for record in records:
             kind = record["kind"]
-            if kind == "trial":
+            if is_onset(record):
                 self.message("ONSET", f"{record['track']} {record['trial']} {record['trial_type']}")
             elif kind == "trial_end":
                 self.message("OFFSET", f"{record['track']} {record['trial']}")
@@ -148,22 +169,26 @@ class EyeLink:
                 age_ms = (self._clock.now() - record["t"]) * 1000
                 self.message(kind.upper(), f"{record.get('button', '')} age_ms={age_ms:.1f}".strip())
 
-    def fetch(self, path: Path) -> None:
-        """Stop recording and copy the data file to `path`."""
-        link = self._link
+    def fetch(self, path: Path, name: str | None = None) -> None:
+        """Stop recording, and copy this run's data file to `path`, or the host's file of that `name`."""
+        link, name = self._link, name or self.edf_name
         try:
             link.stopRecording()
             link.setOfflineMode()
             link.closeDataFile()
-            size = link.receiveDataFile(self.edf_name, str(path.resolve()))
-            if size <= 0 or not path.is_file() or path.stat().st_size != size:
-                raise RuntimeError("it did not arrive whole")
+            with replacing(path) as draft:
+                size = link.receiveDataFile(name, str(draft.resolve()))
+                if size <= 0 or not draft.is_file() or draft.stat().st_size != size:
+                    raise RuntimeError("it did not arrive whole")
         except (RuntimeError, OSError) as error:
             raise StriateError(
-                f"The EyeLink's file was not fetched: {error}. It is on the host as {self.edf_name}; "
-                f"copy it to {path}."
+                f"The EyeLink's file was not fetched: {error}. It is on the host as {name}; "
+                f"try striate fetch, or copy it to {path}."
             ) from error
 
     def close(self) -> None:
         with suppress(RuntimeError):  # a lost link cannot be closed
+            self._link.setOfflineMode()
+            self._link.closeDataFile()
+        with suppress(RuntimeError):
             self._link.close()

@@ -1,7 +1,6 @@
 """The journal's gaze samples as BIDS eye-tracking recordings."""
 
 from dataclasses import dataclass
-from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +9,7 @@ import pandas as pd
 from striate.presentation.timeline import Timeline
 from striate.protocols.files import FORMAT_VERSION, write_json
 from striate.protocols.geometry import Floats
+from striate.protocols.journal import Journal
 from striate.protocols.tables import write_table
 
 _COLUMNS = {
@@ -39,13 +39,33 @@ class Gaze:
         return float(seen.sum() / max(last - first, 1))
 
 
+def _rows(journal: Journal, eyes: list[str]) -> Floats:
+    """Time, then x, y and pupil for each of `eyes`. A calibration can change which of them are recorded."""
+    stretches: list[tuple[list[str], list[list[float | None]]]] = []
+    for record in journal.records:
+        if record["kind"] == "tracker":
+            stretches.append((record["eyes"], []))
+        elif record["kind"] == "gaze" and stretches:
+            stretches[-1][1].extend(record["samples"])
+    parts = []
+    for recorded, samples in stretches:
+        columns = [0, *(1 + 3 * eyes.index(eye) + i for eye in recorded for i in range(3))]
+        parts.append(np.full((len(samples), 1 + 3 * len(eyes)), np.nan))
+        parts[-1][:, columns] = np.array(samples, float).reshape(-1, len(columns))
+    return np.concatenate(parts)
+
+
 def read_gaze(timeline: Timeline) -> Gaze | None:
     """None if the run has no gaze samples."""
     batches, trackers = timeline.journal.of("gaze"), timeline.journal.of("tracker")
     if len(batches) < 2 or not trackers:
         return None
-    rows = np.array(list(chain.from_iterable(batch["samples"] for batch in batches)), float)
-    times_ms, step_ms = rows[:, 0], 1000 / trackers[0]["sampling_hz"]
+    eyes, rate_hz = (
+        sorted({eye for t in trackers for eye in t["eyes"]}),
+        max(t["sampling_hz"] for t in trackers),
+    )
+    rows = _rows(timeline.journal, eyes)
+    times_ms, step_ms = rows[:, 0], 1000 / rate_hz
     if step_ms < 1:  # at 2000 Hz each whole millisecond can come twice
         times_ms[1:] += step_ms * (np.diff(times_ms) == 0)
     index = np.round((times_ms - times_ms[0]) / step_ms).astype(int)
@@ -68,11 +88,11 @@ def read_gaze(timeline: Timeline) -> Gaze | None:
     start = zero + times_ms[0] / 1000
     start_s, second_later_s = timeline.onset([start, start + 1 + drift])
     return Gaze(
-        list(trackers[0]["eyes"]),
+        eyes,
         times_ms[0] + np.arange(len(values)) * step_ms,
         values.reshape(len(values), -1, 3),
         float(start_s),
-        float(trackers[0]["sampling_hz"] / (second_later_s - start_s)),
+        float(rate_hz / (second_later_s - start_s)),
     )
 
 

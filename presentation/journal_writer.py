@@ -1,12 +1,13 @@
 """Writing the journal so that neither a crash nor a disk can lose it, or delay a frame.
 
 The frame thread only encodes records. Two copies, in the study and in a spare folder, each have a thread
-that appends every 20 ms and another that syncs every second, so a slow sync holds up no write and a hung
-disk does not hold up the other. What cannot be written stays in memory and is tried again.
+that appends while a frame is being drawn, and another that syncs every second, so a slow sync holds up no
+write and a hung disk does not hold up the other. What cannot be written stays in memory and is tried again.
 """
 
 import os
 import shutil
+import time
 from collections import deque
 from collections.abc import Iterable
 from contextlib import suppress
@@ -21,7 +22,8 @@ from striate.protocols.journal import read_header
 from striate.protocols.stepping import Record
 from striate.protocols.study import Attempt
 
-_WRITE_S = 0.02
+_SOONEST_S, _LATEST_S = 0.012, 0.05
+"""Between writes."""
 _SYNC_S = 1.0
 _OPTIONS = orjson.OPT_APPEND_NEWLINE | orjson.OPT_SERIALIZE_NUMPY
 
@@ -37,7 +39,7 @@ class _Copy:
         self.pending: deque[bytes] = deque([header])
         self.fault: OSError | None = None
         self._backlog = bytearray()
-        self._stop = Event()
+        self._stop, self.wake = Event(), Event()
         self.write()
         self._threads = [Thread(target=job, daemon=True) for job in (self._keep_writing, self._keep_syncing)]
         for thread in self._threads:
@@ -58,7 +60,9 @@ class _Copy:
             self.fault = error.with_traceback(None)
 
     def _keep_writing(self) -> None:
-        while not self._stop.wait(_WRITE_S):
+        while not self._stop.is_set():
+            self.wake.wait(_LATEST_S)
+            self.wake.clear()
             self.write()
         self.write()
 
@@ -74,6 +78,7 @@ class _Copy:
 
     def close(self) -> None:
         self._stop.set()
+        self.wake.set()
         for thread in self._threads:
             thread.join(5.0)
         if not any(thread.is_alive() for thread in self._threads):
@@ -91,6 +96,7 @@ class JournalWriter:
             raise StriateError(f"{path} cannot be written ({fault}). Free some space, then start again.")
         self._alarms: list[Record] = []
         self._reported: set[Path] = set()
+        self._hurried_s = 0.0
         try:
             spare.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             self.copies.append(_Copy(spare, first))
@@ -103,6 +109,13 @@ class JournalWriter:
         lines = _encode(records)
         for copy in self.copies:
             copy.pending.append(lines)
+
+    def hurry(self) -> None:
+        """Write now. Called just before drawing, it keeps the threads out of the frame loop's own work."""
+        if (now_s := time.perf_counter()) > self._hurried_s + _SOONEST_S:
+            self._hurried_s = now_s
+            for copy in self.copies:
+                copy.wake.set()
 
     def new_alarms(self) -> list[Record]:
         """An alarm for each copy that has begun to fail since the last call."""

@@ -86,7 +86,7 @@ class PulseFit:
 
     @property
     def n_volumes(self) -> int:
-        return self.volumes[-1] + 1
+        return self.volumes[-1] + 1 if self.volumes else 0
 
     def scanner_time(self, times_s: Floats) -> Floats:
         """Seconds since the first pulse on the scanner's clock."""

@@ -41,13 +41,17 @@ def _recover_runs(study: Study, attempts: list[Attempt]) -> list[Recovered]:
     for run, own in groupby(attempts, lambda attempt: attempt.run):
         offsets = read_decisions(study, run).offset_volumes
         rebuilt = [attempt for attempt in own if _refresh(attempt, offsets.get(attempt.number))]
-        was_missing = not (bids := study.bids_file(run, "events.tsv")).exists()
+        missing = [path for path in _bids_events(study, run) if not path.exists()]
         for number, events in publish(study, run).items():
             attempt = study.attempt(run, number)
-            is_new = attempt in rebuilt or (was_missing and events == bids)
+            is_new = attempt in rebuilt or events in missing
             if is_new and (log := read_runlog(attempt.sidecar)):
                 recovered.append(Recovered(attempt, log, events))
     return recovered
+
+
+def _bids_events(study: Study, run: Run) -> list[Path]:
+    return [study.bids_file(run, "events.tsv", scanned) for scanned in (True, False)]
 
 
 def _refresh(attempt: Attempt, offset_volumes: int | None) -> bool:
@@ -85,7 +89,7 @@ def amend(study: Path | str, run: str, *, keep: int | None = None, offset_volume
         raise StriateError(
             f"{opened.sourcedata} holds no attempt at {name.stem} that reached its first pulse."
         )
-    bids = opened.bids_file(name, "events.tsv")
+    bids = next(path for path in files.values() if path in _bids_events(opened, name))
     if keep is not None:
         if keep not in files:
             raise StriateError(

@@ -14,7 +14,7 @@ class SerialPort:
 
         try:
             # Opening empties the input buffer, so an earlier scan's pulses cannot start this run.
-            self._port = serial.Serial(port, baud, exclusive=True)
+            self._port = serial.Serial(port, baud, exclusive=True, write_timeout=0.1)
         except (OSError, ValueError) as error:
             raise StriateError(
                 f"Serial port {port} cannot be opened ({error}). Check the rig file."
@@ -37,6 +37,9 @@ class SerialPort:
         if self._fault and not self._arrived:
             raise self._fault
         return [self._arrived.popleft() for _ in range(len(self._arrived))]
+
+    def write(self, text: str) -> None:
+        self._port.write(text.encode("latin-1"))
 
     def close(self) -> None:
         self._port.cancel_read()

@@ -14,23 +14,46 @@ from striate.protocols.runlog import Status
 
 @dataclass(frozen=True)
 class Timeline:
-    """Of a journal with at least one pulse. `offset_volumes` is the user's, if stated."""
+    """Of a journal whose run started. `offset_volumes` is the user's, if stated."""
 
     journal: Journal
     offset_volumes: int | None = None
 
+    @property
+    def scanned(self) -> bool:
+        return bool(self.journal.header.get("scanned", True))
+
+    @property
+    def self_paced(self) -> bool:
+        return bool(self.journal.header.get("series_trials"))
+
+    @property
+    def volumes_per_pulse(self) -> int:
+        return int(self.journal.header["rig"]["scanner"].get("volumes_per_pulse", 1))
+
     @cached_property
     def fit(self) -> PulseFit:
+        """Without a scanner, the computer's own clock from the start of the run."""
+        if not self.scanned:
+            return PulseFit(self.journal.of("started")[0]["zero"], 1.0, 1.0, [], np.empty(0), 0, 0, 0)
         times_s = sorted(record["t"] for record in self.journal.of("pulse"))
-        return fit_pulses(times_s, self.journal.header["protocol"]["tr_s"])
+        return fit_pulses(times_s, self.journal.header["protocol"]["tr_s"] * self.volumes_per_pulse)
+
+    @property
+    def tr_s(self) -> float:
+        return self.fit.tr_s / self.volumes_per_pulse * self.scanned
+
+    @property
+    def n_volumes(self) -> int:
+        return self.fit.n_volumes * self.volumes_per_pulse
 
     @property
     def n_discarded(self) -> int:
-        return int(self.journal.header["rig"]["scanner"]["discarded_volumes"])
+        return int(self.journal.header["rig"]["scanner"]["discarded_volumes"]) * self.scanned
 
     @property
     def first_pulse_s(self) -> float:
-        return ((self.offset_volumes or 0) - self.n_discarded) * self.fit.tr_s
+        return ((self.offset_volumes or 0) - self.n_discarded) * self.tr_s
 
     def onset(self, stamps: ArrayLike) -> Floats:
         """Times on the run's clock as onsets."""
@@ -39,7 +62,9 @@ class Timeline:
     def planned_onset(self, planned_s: ArrayLike) -> Floats:
         """Times in the schedule as onsets."""
         header = self.journal.header
-        skipped_s: float = header["rig"]["scanner"]["skip_pulses"] * header["protocol"]["tr_s"]
+        skipped_s = (
+            header["rig"]["scanner"]["skip_pulses"] * header["protocol"]["tr_s"] if self.scanned else 0.0
+        )
         return np.asarray(np.add(planned_s, skipped_s + self.first_pulse_s), float)
 
     @property

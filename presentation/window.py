@@ -2,18 +2,22 @@
 
 import os
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.metadata import version
 
+import numpy as np
 from PIL import Image
 
 from striate.presentation.clock import Clock
 from striate.presentation.display import Display
 from striate.presentation.sprites import Sprite
+from striate.presentation.textures import Textures
 from striate.protocols.errors import StriateError, needs_extra
 from striate.protocols.rig import Screen
 from striate.protocols.schedule import Scene
+
+_MIRRORS = {"none": (1, 1), "left-right": (-1, 1), "up-down": (1, -1), "both": (-1, -1)}
 
 
 def has_screen() -> bool:
@@ -21,7 +25,7 @@ def has_screen() -> bool:
 
 
 class Window(Display):
-    """Holds every picture as a texture, one texel to a pixel, so a frame is a few draw calls."""
+    """Holds every picture as a texture, so a frame is a few draw calls."""
 
     def __init__(self, screen: Screen, background: int, clock: Clock) -> None:
         if not has_screen():
@@ -44,6 +48,7 @@ class Window(Display):
                 color=(background,) * 3,
                 colorSpace="rgb255",
                 units="pix",
+                viewScale=_MIRRORS[screen.mirror],
                 allowGUI=False,
                 checkTiming=False,
                 autoLog=False,
@@ -56,7 +61,8 @@ class Window(Display):
             ) from error
         super().__init__(clock, 1 / screen.refresh_hz)
         self._screen, self._finish_drawing = screen, pyglet.gl.glFinish
-        self._stims: dict[str, visual.ImageStim] = {}
+        self._textures = Textures(screen.size_px)
+        self.psychopy.flip()  # which applies the mirror
         if (size_px := tuple(int(n) for n in self.psychopy.size)) != screen.size_px:
             self.close()
             raise StriateError(
@@ -64,17 +70,11 @@ class Window(Display):
                 f"{list(screen.size_px)}. Correct the rig file or the screen's resolution."
             )
 
-    def load(self, sprites: Mapping[str, Sprite]) -> None:
-        """Upload the pictures and draw each once, unseen, since a first draw is slow."""
-        from psychopy import visual
-
-        width_px, height_px = self._screen.size_px
-        for name, (image, left, top) in sprites.items():
-            centre = (left + (image.width - width_px) / 2, (height_px - image.height) / 2 - top)
-            self._stims[name] = visual.ImageStim(
-                self.psychopy, image, pos=centre, size=image.size, interpolate=False, autoLog=False
-            )
-            self._stims[name].draw()
+    def load(self, sprites: dict[str, Sprite]) -> None:
+        """Move the pictures to graphics memory, and draw each once, unseen, since a first draw is slow."""
+        while sprites:
+            self._textures.load(name := next(iter(sprites)), sprites.pop(name))
+            self._textures.draw((name,), 0.0)
             self._finish_drawing()
         self.psychopy.clearBuffer()
 
@@ -95,13 +95,9 @@ class Window(Display):
         finally:
             core.rush(False)
 
-    def _draw(self, scene: Scene) -> None:
-        for name in scene.stimulus + scene.fixation:
-            self._stims[name].draw()
-
     def show(self, scene: Scene) -> float:
         due_s = self.next_refresh()
-        self._draw(scene)
+        self._textures.draw(scene.stimulus + scene.fixation, due_s)
         if self.paced:
             self._finish_drawing()
             self._clock.sleep_until(due_s)
@@ -112,15 +108,14 @@ class Window(Display):
         return stamps[0]
 
     def screenshot(self, scene: Scene) -> Image.Image:
-        """`scene` as the graphics driver draws it, without showing it."""
-        self._draw(scene)
+        """`scene` as the graphics driver draws it and the mirrors pass it on, without showing it."""
+        self._textures.draw(scene.stimulus + scene.fixation, 0.0)
         self.psychopy.getMovieFrame(buffer="back")
         self.psychopy.clearBuffer()
-        image: Image.Image = self.psychopy.movieFrames.pop()
-        return image
+        across, down = _MIRRORS[self._screen.mirror]
+        return Image.fromarray(np.asarray(self.psychopy.movieFrames.pop())[::down, ::across])
 
     def close(self) -> None:
-        self._stims.clear()
         self.psychopy.close()
 
 

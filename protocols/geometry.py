@@ -25,13 +25,22 @@ class Box(NamedTuple):
     top: float
 
     @classmethod
-    def centred(cls, width_deg: float, height_deg: float) -> "Box":
-        return cls(-width_deg / 2, -height_deg / 2, width_deg / 2, height_deg / 2)
+    def centred(cls, width_deg: float, height_deg: float, at: tuple[float, float] = (0.0, 0.0)) -> "Box":
+        x, y = at
+        return cls(x - width_deg / 2, y - height_deg / 2, x + width_deg / 2, y + height_deg / 2)
+
+    @classmethod
+    def square(cls, size_deg: float, at: tuple[float, float] = (0.0, 0.0)) -> "Box":
+        return cls.centred(size_deg, size_deg, at)
 
     @classmethod
     def around(cls, boxes: "tuple[Box, ...]") -> "Box":
         lefts, bottoms, rights, tops = zip(*boxes, strict=True)
         return cls(min(lefts), min(bottoms), max(rights), max(tops))
+
+    def overlaps(self, other: "Box") -> bool:
+        width = min(self.right, other.right) - max(self.left, other.left)
+        return min(width, min(self.top, other.top) - max(self.bottom, other.bottom)) > 1e-9
 
     def contains(self, x_deg: Floats, y_deg: Floats) -> NDArray[np.bool_]:
         return (self.left <= x_deg) & (x_deg < self.right) & (self.bottom < y_deg) & (y_deg <= self.top)
@@ -71,6 +80,20 @@ def visible_box(screen: Screen) -> Box:
         for whole, seen in zip(screen.size_cm, screen.visible_cm or screen.size_cm, strict=True)
     )
     return Box.centred(width_deg, height_deg)
+
+
+def text_box(screen: Screen) -> Box:
+    """Where words for the participant go: above fixation, and near enough to be read."""
+    seen = visible_box(screen)
+    right, top = min(0.9 * seen.right, 12.0), min(0.9 * seen.top, 9.0)
+    return Box(-right, 0.15 * top, right, top)
+
+
+def photodiode_box(screen: Screen) -> Box:
+    (width, height), side, corner = screen.size_px, screen.photodiode_px, screen.photodiode or ""
+    left, top = (width - side) * ("right" in corner), (height - side) * ("bottom" in corner)
+    x_deg, y_deg = to_deg(screen, np.array([left, left + side], float), np.array([top + side, top], float))
+    return Box(*(float(edge) for edge in (x_deg[0], y_deg[0], x_deg[1], y_deg[1])))
 
 
 def scale_to_fit(screen: Screen, box: Box) -> float:

@@ -21,8 +21,13 @@ class Journal:
     def of(self, kind: str) -> list[Record]:
         return self.by_kind.get(kind, [])
 
+    @property
+    def started(self) -> bool:
+        """Whether it got as far as its first pulse or, without a scanner, the press that starts it."""
+        return bool(self.of("pulse") or self.of("started"))
 
-def _parse(line: bytes) -> Record | None:
+
+def parse_record(line: bytes) -> Record | None:
     try:
         record = orjson.loads(line)
     except orjson.JSONDecodeError:
@@ -35,7 +40,7 @@ def read_header(path: Path) -> Record | None:
     if not path.exists():
         return None
     with path.open("rb") as file:
-        header = _parse(file.readline())
+        header = parse_record(file.readline())
     if header is not None:
         check_format(header.get("format_version"), path)
     return header
@@ -46,7 +51,7 @@ def read_journal(path: Path) -> Journal | None:
     if (header := read_header(path)) is None:
         return None
     with path.open("rb") as file:
-        parsed = [_parse(line) for line in file][1:]
+        parsed = [parse_record(line) for line in file][1:]
     records = [record for record in parsed if record is not None]
     by_kind = defaultdict(list)
     for record in records:

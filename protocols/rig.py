@@ -1,15 +1,20 @@
 """The rig file: one room's screen, scanner, buttons and eye tracker."""
 
+from itertools import pairwise
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, PositiveFloat, model_validator
+from pydantic import Field, PositiveFloat, field_validator, model_validator
 
 from striate.protocols.settings import Settings
 
 Pixels = Annotated[int, Field(ge=64, le=16384)]
 Chance = Annotated[float, Field(ge=0, le=1)]
 Count = Annotated[int, Field(ge=0, le=1000)]
+Reading = tuple[Annotated[int, Field(ge=0, le=255)], Annotated[float, Field(ge=0)]]
 ABORT_KEY = "escape"
+START_KEY = "space"
+CONSOLE_KEYS = tuple(f"f{number}" for number in range(2, 10))
+_INPUT_PINS = tuple(str(pin) for pin in (10, 11, 12, 13, 15))
 # PsychoPy's names for keys that people write as the character, or that differ between systems.
 _KEY_NAMES = {"=": "equal", "`": "quoteleft", "grave": "quoteleft", " ": "space", "esc": ABORT_KEY}
 
@@ -37,46 +42,100 @@ class Screen(Settings):
     vsync: bool = True
     """False paces frames by the computer's clock, for a screen that does not report its refresh. Onsets
     can then be a frame off, and every such run carries a warning."""
+    mirror: Literal["none", "left-right", "up-down", "both"] = "none"
+    """Flip the picture, to undo the mirrors between screen and eye: "none", "left-right", "up-down" or
+    "both". Calibration targets flip with it, so gaze is logged as the participant sees the screen."""
+    luminance: tuple[Reading, ...] | None = Field(None, examples=[[[0, 0.4], [128, 21.0], [255, 98.0]]])
+    """A photometer's readings, each a grey level and its cd/m2, from level 0 to 255. Given them, every
+    picture is corrected so that luminance is linear in its values. See striate check --photometer."""
+    lag_ms: float = Field(0.0, ge=0, le=250)
+    """From a flip until the picture appears. Frames are sent that much early, and logged times include it."""
+    photodiode: Literal["top-left", "top-right", "bottom-left", "bottom-right"] | None = Field(
+        None, examples=["top-left"]
+    )
+    """A corner, as the participant would see it, with a black patch that is white for 50 ms at each onset."""
+    photodiode_px: int = Field(48, ge=4, le=1024)
+    """Side of that patch."""
+    texture_mb: int = Field(1200, ge=1, le=1_000_000)
+    """Graphics memory for a run's pictures, which are all loaded before it starts. A run that needs more is
+    refused."""
+
+    @field_validator("luminance")
+    @classmethod
+    def _check_readings(cls, readings: tuple[Reading, ...] | None) -> tuple[Reading, ...] | None:
+        if readings is None:
+            return None
+        readings = tuple(sorted(readings))
+        if len(readings) < 3 or (readings[0][0], readings[-1][0]) != (0, 255):
+            raise ValueError("it needs readings at the levels 0 and 255, and between them.")
+        for (lower, darker), (level, reading) in pairwise(readings):
+            if level == lower or reading <= darker:
+                raise ValueError(
+                    f"level {level} reads {reading:g}, and level {lower} reads {darker:g}. Each must be "
+                    "brighter than the last: correct one, or leave it out."
+                )
+        return readings
 
 
 class Connection(Settings):
     """How signals reach the computer."""
 
-    source: Literal["keyboard", "serial"] = "keyboard"
-    """How the signal arrives: "keyboard" or "serial"."""
+    source: Literal["keyboard", "serial", "parallel", "none"] = "keyboard"
+    """How the signal arrives: "keyboard", "serial", "parallel", or "none" if it does not."""
     port: str | None = Field(None, examples=["COM3"])
-    """The serial port. Scanner and buttons may share one."""
+    """The serial port, or the parallel port ("/dev/parport0", "0x378"). Scanner and buttons may share one."""
     baud: int = Field(57600, gt=0)
     """Speed of the serial port."""
 
     def signal(self, symbol: str) -> tuple[str, str]:
         """The device, and the name under which it reports `symbol`."""
-        if self.source == "keyboard":
-            return "keyboard", key_name(symbol)
+        if self.source in ("keyboard", "none"):
+            return self.source, key_name(symbol)
         if not self.port:
-            raise ValueError('source is "serial" but port is not set. Add the port.')
-        if len(symbol) != 1 or ord(symbol) > 255:
+            raise ValueError(f'source is "{self.source}" but port is not set. Add the port.')
+        if self.source == "parallel" and symbol not in _INPUT_PINS:
+            raise ValueError(f"{symbol!r} is no input pin of a parallel port. Use {', '.join(_INPUT_PINS)}.")
+        if self.source == "serial" and (len(symbol) != 1 or ord(symbol) > 255):
             raise ValueError(rf'{symbol!r} is not one serial byte. Write it like "5" or "\u0001".')
         return self.port, symbol
 
 
 class Scanner(Connection):
     pulse: str = "5"
-    """The key or serial byte that marks each volume."""
+    """The key, serial byte or parallel pin that marks each volume."""
+    pulses_per_volume: int = Field(1, ge=1, le=200)
+    """More than 1 if the scanner sends a pulse for each slice, or each group of slices."""
+    volumes_per_pulse: int = Field(1, ge=1, le=10)
+    """2 if it sends one for every second volume."""
     skip_pulses: Count = 0
-    """Pulses to wait through before the stimulus starts."""
+    """Volumes to wait through, from the first pulse, before the stimulus starts."""
     discarded_volumes: Count = 0
     """Volumes at the start that sent a pulse but are not in the image you will analyse. Dummy scans
     that send no pulse count in neither setting."""
+    start_port: str | None = Field(None, min_length=1, examples=["COM4"])
+    """If the computer starts the scanner: the serial port to write to when the operator presses the space
+    bar, or F5 in the console."""
+    start_text: str = Field("[t]", pattern=r"^[\x00-\xff]{1,100}$")
+    """What is written there."""
+    start_delay_s: float = Field(0.0, ge=0, le=120)
+    """From then until the first volume that is not a dummy. Only used if source is "none"."""
 
     def lead_s(self, tr_s: float) -> float:
         """Time from the first stored volume to the start of the stimulus."""
         return (self.skip_pulses - self.discarded_volumes) * tr_s
 
+    @model_validator(mode="after")
+    def _check_pulses(self) -> Self:
+        if self.source == "none" and not self.start_port:
+            raise ValueError('source is "none", so the computer must start the scanner. Set start_port.')
+        if min(self.pulses_per_volume, self.volumes_per_pulse) > 1:
+            raise ValueError("pulses_per_volume and volumes_per_pulse cannot both be more than 1.")
+        return self
+
 
 class Buttons(Connection):
     keys: tuple[str, ...] = Field(("1", "2", "3", "4"), min_length=1)
-    """The key or serial byte of button 1, button 2, and so on."""
+    """The key, serial byte or parallel pin of button 1, button 2, and so on."""
 
 
 class Tracker(Settings):
@@ -102,7 +161,13 @@ class Emulation(Settings):
     dropped_frames: float = Field(0.0, ge=0, le=0.5)
     """Chance that a frame of a headless run comes one refresh late."""
     hit_rate: Chance = 0.92
-    """Chance that the participant answers a task target."""
+    """Chance that the participant answers a task target, or a trial."""
+    accuracy: Chance = 0.8
+    """Chance that the answer to an oddity trial is right."""
+    threshold: float = Field(0.2, gt=0, le=1)
+    """The difference in the staircase task that the participant gets right 82% of the time."""
+    asleep_at_s: float | None = Field(None, ge=0, examples=[120.0])
+    """The participant stops answering this long into the run."""
     false_alarms_per_min: float = Field(0.2, ge=0, le=600)
     """Button presses with no target."""
     gaze_hz: Literal[0, 250, 500, 1000, 2000] = 250
@@ -132,14 +197,16 @@ class Rig(Settings):
 
     @model_validator(mode="after")
     def _check_signals(self) -> Self:
-        signals = [("keyboard", ABORT_KEY), self.scanner.signal(self.scanner.pulse)]
-        signals += [self.buttons.signal(key) for key in self.buttons.keys]
+        scanner, buttons = self.scanner, self.buttons
+        operators = [ABORT_KEY, *CONSOLE_KEYS, *[START_KEY] * bool(scanner.start_port)]
+        signals = [scanner.signal(scanner.pulse), *(buttons.signal(key) for key in buttons.keys)]
         for signal in signals:
-            if signals.count(signal) > 1:
+            if signals.count(signal) > 1 or (signal[0] == "keyboard" and signal[1] in operators):
                 raise ValueError(
                     f"{signal[1]!r} has two meanings. scanner.pulse, each of buttons.keys and the "
-                    f"abort key ({ABORT_KEY}) must differ."
+                    f"operator's keys ({', '.join(operators)}) must differ."
                 )
-        if signals[1][0] == signals[2][0] != "keyboard" and self.scanner.baud != self.buttons.baud:
-            raise ValueError("scanner and buttons share a port, so their baud must be the same.")
+        shared = signals[0][0] == signals[1][0] not in ("keyboard", "none")
+        if shared and (scanner.source, scanner.baud) != (buttons.source, buttons.baud):
+            raise ValueError("scanner and buttons share a port, so their source and baud must be the same.")
         return self

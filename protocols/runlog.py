@@ -17,7 +17,7 @@ Status = Literal["complete", "aborted", "failed", "interrupted"]
 
 class Timing(BaseModel, frozen=True):
     tr_s: float
-    """The protocol's, unless the pulses show another."""
+    """The protocol's, unless the pulses show another; 0 without a scanner."""
     n_volumes: int
     """Stored volumes that the pulses account for."""
     verified: bool
@@ -41,12 +41,17 @@ class Timing(BaseModel, frozen=True):
 
 class Behaviour(BaseModel, frozen=True):
     n_probes: int
+    """Task targets, or self-paced trials, that could be answered."""
+    n_answered: int | None = None
     n_hits: int
+    """Those answered, and not wrongly."""
     n_false_alarms: int
     median_response_s: float | None
     n_fixation_breaks: int
     gaze_valid: float | None
     """Share of the stimulus time with usable gaze; None without a tracker."""
+    staircase: tuple[float, int] | None = None
+    """Its last difference, and the right answers since that was reached."""
 
 
 class RunLog(BaseModel, frozen=True):
@@ -58,9 +63,14 @@ class RunLog(BaseModel, frozen=True):
     """Whether the analysis uses it: complete, or kept by the operator."""
     emulated: bool
     practice: bool
+    scanned: bool = True
     timing: Timing
     behaviour: Behaviour
     warnings: list[str]
+    repeat_because: list[str] = []
+    """Those of the warnings that are reason to repeat the run."""
+    unfinished: list[int] = []
+    """Trials of a self-paced series that the next block takes over."""
     class_sets: dict[str, list[str]]
     never_adjacent: list[tuple[str, str]]
     seed: int
@@ -69,6 +79,15 @@ class RunLog(BaseModel, frozen=True):
     software: dict[str, str]
     journal_bytes: int
     """The length of the journal that this was derived from."""
+
+    @property
+    def totals(self) -> str:
+        timing, behaviour = self.timing, self.behaviour
+        pulses = f"{timing.n_volumes} volumes ({timing.n_missed} pulses missed, {timing.n_doubled} doubled); "
+        return (
+            f"{pulses * self.scanned}{timing.n_dropped} of {timing.n_frames} frames dropped; "
+            f"{behaviour.n_hits} hits in {behaviour.n_probes}; {behaviour.n_fixation_breaks} fixation breaks"
+        )
 
 
 def read_runlog(sidecar: Path) -> RunLog | None:

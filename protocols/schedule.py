@@ -4,36 +4,14 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
-from striate.protocols.geometry import Box
+from striate.protocols.pictures import Picture
 
 STIMULUS_TRACK = "stimulus"
 TASK_TRACK = "task"
-
-
-@dataclass(frozen=True)
-class Photo:
-    """An image from the stimuli folder in greyscale, perhaps tinted red, then partly covered in white."""
-
-    file: str
-    box: Box
-    occluder: Box | None = None
-    red: bool = False
-
-
-@dataclass(frozen=True)
-class Checks:
-    """A checkerboard that fills `boxes`, with a corner of a check at their top left."""
-
-    boxes: tuple[Box, ...]
-    check_deg: float
-    inverted: bool = False
-
-    @property
-    def box(self) -> Box:
-        return Box.around(self.boxes)
-
-
-Picture = Photo | Checks
+BLANK = "blank"
+"""The trial type of a slot that shows only fixation."""
+BREAK = "break"
+"""The trial type of a rest between self-paced trials. It has no row in the events."""
 
 
 class Scene(NamedTuple):
@@ -58,6 +36,9 @@ class Phase:
     aborts the trial if `duration_s` passes first."""
     if_correct: Scene | None = None
     """Feedback: shown in place of `frames` after a right answer."""
+    if_wrong: Scene | None = None
+    by_level: bool = False
+    """Show the one of `frames` that the staircase has reached, and let the answer move the staircase."""
 
 
 @dataclass(frozen=True)
@@ -67,13 +48,42 @@ class Trial:
     onset_s: float | None = None
     """Time from the start of the run; None follows the trial before."""
     correct: tuple[int, ...] | None = None
-    """The buttons that are right, from 1; None accepts any."""
-    columns: Mapping[str, str | int] = field(default_factory=dict)
+    """The buttons that are right, from 1. None accepts any, or with `n_choices` has no right answer."""
+    columns: Mapping[str, str | float] = field(default_factory=dict)
     """Further columns of the events file."""
+    n_choices: int | None = None
+    """Only this many buttons answer it."""
+    onset_phase: int = 0
+    """The phase that shows the stimulus, and so has the logged onset."""
 
     @property
     def duration_s(self) -> float:
         return sum(phase.duration_s for phase in self.phases)
+
+
+class Staircase(NamedTuple):
+    """One step harder after `n_down` right answers in a row, and one easier after a wrong one."""
+
+    differences: tuple[float, ...]
+    """Of each level, the hardest first."""
+    n_down: int
+    level: int = 0
+    n_right: int = 0
+
+    @property
+    def difference(self) -> float:
+        return self.differences[self.level]
+
+    def at(self, difference: float, n_right: int = 0) -> "Staircase":
+        """On the level nearest to `difference`."""
+        distances = [abs(own - difference) for own in self.differences]
+        return self._replace(level=distances.index(min(distances)), n_right=n_right)
+
+    def after(self, correct: bool) -> "Staircase":
+        if correct and self.n_right + 1 < self.n_down:
+            return self._replace(n_right=self.n_right + 1)
+        level = max(self.level - 1, 0) if correct else min(self.level + 1, len(self.differences) - 1)
+        return self._replace(level=level, n_right=0)
 
 
 @dataclass(frozen=True)
@@ -100,3 +110,9 @@ class Schedule:
     """Trial types that are decoded against each other, the main question first."""
     never_adjacent: tuple[tuple[str, str], ...] = ()
     """Trial types that do not follow each other within a sequence."""
+    staircase: Staircase | None = None
+    """As it stands at the start."""
+
+    @property
+    def trials(self) -> list[Trial]:
+        return [trial for trials in self.tracks.values() for trial in trials]

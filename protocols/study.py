@@ -10,7 +10,8 @@ from pydantic import Field
 
 from striate.protocols.errors import StriateError
 from striate.protocols.files import FORMAT_VERSION, check_format
-from striate.protocols.protocol import Protocol, load_protocol
+from striate.protocols.loading import load_protocol
+from striate.protocols.protocol import Protocol
 from striate.protocols.rig import Rig
 from striate.protocols.settings import Settings, read_toml, validate
 
@@ -37,6 +38,9 @@ class StudySettings(Settings):
     """Leave this as it is."""
     seed: int = 0
     """With the participant, visit and run, this fixes every trial order."""
+    visit: tuple[str, ...] = ("occlusion-block", "retinotopy")
+    """The protocols that striate session walks through. "floc:2" is two runs in place of the protocol's
+    n_runs, and "floc:practice" is a practice run."""
     analysis: Analysis = Analysis()
 
 
@@ -96,6 +100,14 @@ class Attempt:
         return self.folder / "events.json"
 
     @property
+    def requests(self) -> Path:
+        """Where the console leaves a word for the run: abort, calibrate or start."""
+        return self.folder / "requests.txt"
+
+    def tracker_file(self, emulated: bool) -> Path:
+        return self.folder / ("tracker-emulated.txt" if emulated else "tracker.edf")
+
+    @property
     def best_journal(self) -> Path:
         return self.rescued_journal if self.rescued_journal.exists() else self.journal
 
@@ -135,8 +147,8 @@ class Study:
     def protocol(self, name: str | Path) -> Protocol:
         return load_protocol(name, self.protocols)
 
-    def bids_file(self, run: Run, suffix: str) -> Path:
-        return self.root / run.folder / "func" / f"{run.stem}_{suffix}"
+    def bids_file(self, run: Run, suffix: str, scanned: bool = True) -> Path:
+        return self.root / run.folder / ("func" if scanned else "beh") / f"{run.stem}_{suffix}"
 
     def region_mask(self, sub: str, region: str) -> Path:
         """Where a participant's mask of `region`, on the functional grid, is looked for."""

@@ -1,4 +1,4 @@
-"""Finding images, and `images.tsv`, which says what each image in a folder of stimuli is."""
+"""Finding the images to work on, and adding the results to their folder's `images.tsv`."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
@@ -7,15 +7,12 @@ import pandas as pd
 
 from striate.protocols.errors import StriateError
 from striate.protocols.images import file_hash
-from striate.protocols.tables import MISSING, read_table, write_table
+from striate.protocols.stimuli import CATALOGUE, COLUMNS, MAX_IMAGES, is_image, is_plain, read_catalogue
+from striate.protocols.tables import MISSING, write_table
 from striate.synthesis.made import read_record
 
-CATALOGUE = "images.tsv"
-COLUMNS = ("file", "class", "category", "kind", "layer", "grid", "sample", "set", "sha256")
-MAX_IMAGES = 100_000
 Sources = Path | str | Sequence[Path | str]
 """Image files, or folders of them."""
-_SUFFIXES = {".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".gif", ".webp", ".pgm", ".ppm"}
 
 
 def as_paths(sources: Sources) -> list[Path]:
@@ -28,9 +25,7 @@ def find_images(sources: Sources) -> list[Path]:
     for source in as_paths(sources):
         paths = [source]
         if source.is_dir():
-            paths = sorted(
-                p for p in source.iterdir() if p.suffix.lower() in _SUFFIXES and not p.name.startswith(".")
-            )
+            paths = sorted(filter(is_image, source.iterdir()))
         if not paths:
             raise StriateError(
                 f"{source} holds no PNG, JPEG or TIFF image. Folders within it are not searched."
@@ -67,19 +62,10 @@ def _check_names(paths: Iterable[Path]) -> None:
     """Refuse images whose names, less their suffixes, could not name what is made from them."""
     seen: dict[str, Path] = {}
     for path in paths:
-        # A spreadsheet would run a cell that starts with =, +, - or @ as a formula.
-        if not (path.name.isprintable() and path.name[0].isalnum() and len(path.stem.encode()) <= 150):
+        if not (is_plain(path.name) and len(path.stem.encode()) <= 150):
             raise StriateError(f"{path} needs a short, printable name that starts with a letter or digit.")
         if (other := seen.setdefault(path.stem.casefold(), path)) != path:
             raise StriateError(f"{other} and {path} would give files of one name. Rename one.")
-
-
-def read_catalogue(folder: Path) -> dict[str, dict[str, str]]:
-    """Each row by its file's name; nothing if the folder has no catalogue."""
-    if not (folder / CATALOGUE).exists():
-        return {}
-    table = read_table(folder / CATALOGUE, ["file"], COLUMNS)
-    return {row["file"]: row for row in table.to_dict("records")}
 
 
 def add_to_catalogue(folder: Path, rows: Iterable[Mapping[str, object]]) -> None:

@@ -13,7 +13,8 @@ from PIL import Image, ImageOps
 from striate.protocols.errors import StriateError, suggestion
 from striate.protocols.geometry import Floats
 from striate.protocols.ordering import seeded
-from striate.synthesis.catalogue import add_to_catalogue, read_catalogue
+from striate.protocols.stimuli import read_catalogue
+from striate.synthesis.catalogue import add_to_catalogue
 from striate.synthesis.controls import blend_phases, scramble_grid
 from striate.synthesis.made import already_made, save_png
 from striate.synthesis.samples import SAMPLES, photograph

@@ -2,11 +2,11 @@
 
 from statistics import fmean
 
-_WINDOW = 25
-_LEVEL = 0.05
+_WINDOW = 50
+_LEVEL = 0.03
 """A fall in the loss from one window to the next, as a share, below which it has levelled off."""
 _SEARCH_SHARE = 0.3
-_USUAL_STEPS = 400
+_USUAL_STEPS = 800
 _MOST_STEPS = 1500
 
 

@@ -14,14 +14,9 @@ from striate.protocols.geometry import Floats
 from striate.protocols.images import read_grey
 from striate.protocols.ordering import seeded
 from striate.protocols.plotting import new_figure, save_figure
+from striate.protocols.stimuli import CATALOGUE, read_catalogue
 from striate.protocols.tables import MISSING, column_name, write_table
-from striate.synthesis.catalogue import (
-    CATALOGUE,
-    Sources,
-    as_paths,
-    find_images,
-    read_catalogue,
-)
+from striate.synthesis.catalogue import Sources, as_paths, find_images
 from striate.synthesis.generators import GENERATORS
 from striate.synthesis.statistics import MEASURES, SIZE_PX, describe, difference, variation
 

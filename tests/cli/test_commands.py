@@ -3,13 +3,14 @@
 import json
 import os
 import re
-import shutil
 import subprocess
 import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
+
+from support.studies import bids_errors
 
 BIN = Path(sys.executable).parent
 
@@ -45,14 +46,13 @@ def test_the_demo_makes_a_valid_study_and_a_report_with_screenshots(tmp_path):
     (decoding,) = study.glob("derivatives/striate/sub-01/*V1V2_desc-lda_decoding.json")
     assert json.loads(decoding.read_text())["p"] < 0.01
 
-    def errors():
-        command = [shutil.which("bids-validator-deno", path=BIN), study, "--format", "json"]
-        issues = json.loads(subprocess.run(command, capture_output=True).stdout)["issues"]["issues"]
-        return [issue for issue in issues if issue["severity"] == "error"]
-
-    assert errors() == []
+    tasks = {path.name.split("_")[1] for path in study.glob("sub-01/*/*_events.tsv")}
+    assert tasks >= {
+        f"task-{t}" for t in ("occlusionblock", "retinotopy", "floc", "naturalvssynth", "oddity")
+    }
+    assert bids_errors(study) == []
     (study / "sub-01" / "func" / "sub-01_invented.tsv").write_text("x")
-    assert errors()
+    assert bids_errors(study)
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from striate.localizers.mapping import aperture, mapping_blocks, mapping_regions, white_checks
-from striate.protocols.protocol import load_protocol
+from striate.protocols.loading import load_protocol
 
 PROTOCOL = load_protocol("occlusion-block")
 STEP_DEG = 0.01

@@ -5,7 +5,7 @@ import math
 import pytest
 
 from striate.presentation.gate import Gate
-from striate.protocols.protocol import load_protocol
+from striate.protocols.loading import load_protocol
 from striate.protocols.rig import Screen
 
 SCREEN = Screen(size_px=(1920, 1080), size_cm=(48, 36), distance_cm=60)

@@ -44,7 +44,9 @@ def test_a_whole_run_keeps_to_an_unruly_scanner(tmp_path, ppm, step_s, skip, dis
     assert abs(events.duration - 12).max() < 1.5 * FRAME_S
 
     # Every flash, blank and reversal is within a frame of its plan too.
-    changes_s = seen.scanner_time([time_s for time_s, _ in seen.changes[1:]], 1.0) - skip
+    changes_s = (
+        seen.scanner_time([time_s for time_s, _ in seen.changes[2:]], 1.0) - skip
+    )  # after the instructions
     steps_s = np.where(events.stim_file.isna(), 0.125, 0.2)
     onsets_s = plan.events().onset + discard - skip
     planned_s = np.concatenate([a + np.arange(0, 12.01, s) for a, s in zip(onsets_s, steps_s, strict=True)])

@@ -109,7 +109,7 @@ def test_twice_the_blocks_are_about_twice_as_efficient(tmp_path):
         ({"screen": {"distance_cm": 120}}, {}, "needs 22.5 x 18 deg.*largest that fits is 17.8 x 14.2"),
         ({}, {"mapping": {"flicker_hz": 40}}, "one frame at 60 Hz"),
         ({"scanner": {"discarded_volumes": 49}}, {}, "discards all 49 volumes"),
-        ({}, {"task": {"per_block": 3, "response_s": 0.8}}, "room for 1 red frames"),
+        ({}, {"task": {"per_block": 3, "response_s": 0.8}}, "room for 1 targets"),
         ({}, {"blocks": {"n_sequences": 100, "block_s": 60}}, "the limit is"),
     ],
 )

@@ -5,7 +5,7 @@ import tomllib
 import pytest
 
 from striate.protocols.errors import StriateError
-from striate.protocols.protocol import load_protocol
+from striate.protocols.loading import load_protocol
 from striate.protocols.rig import Rig
 from striate.protocols.settings import commented_toml, validate
 

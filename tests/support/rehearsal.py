@@ -15,6 +15,8 @@ class Rehearsal:
     told: list = field(default_factory=list)
     changes: list = field(default_factory=list)
     """The time of each change on the screen, and the stimulus shown from then."""
+    fixations: list = field(default_factory=list)
+    """Likewise for the fixation layer."""
     clock: object = None
     scanner: object = None
     keys: object = None
@@ -50,17 +52,22 @@ class Rehearsal:
 
 
 def rehearse(study, protocol="short", sub="01", *, at=None, seen=None, **options):
-    """Run headless. `at` maps seconds since the first volume to something that is then done to the run."""
+    """Run headless. `at` maps seconds since the first volume, if any, to what is then done to the run."""
     seen, pending = seen or Rehearsal(), sorted((at or {}).items())
 
     class Filmed(HeadlessDisplay):
         def show(self, scene):
             seen.clock = self._clock
-            while pending and self._clock.now() >= seen.scanner.first_volume_s + pending[0][0]:
+            while (
+                pending
+                and self._clock.now() >= (seen.scanner.first_volume_s if seen.scanner else 0) + pending[0][0]
+            ):
                 pending.pop(0)[1](seen)
             flip_s = super().show(scene)
             if not seen.changes or seen.changes[-1][1] != scene.stimulus:
                 seen.changes.append((flip_s, scene.stimulus))
+            if not seen.fixations or seen.fixations[-1][1] != scene.fixation:
+                seen.fixations.append((flip_s, scene.fixation))
             return flip_s
 
     def tapped(module, name, attribute):
@@ -85,4 +92,4 @@ def rehearse(study, protocol="short", sub="01", *, at=None, seen=None, **options
 
 
 def abort(seen):
-    seen.controls.request_abort()
+    seen.controls.request("abort")

@@ -1,12 +1,17 @@
 """Small studies to run, and ways to read what a run left."""
 
 import json
+import shutil
+import subprocess
+import sys
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from PIL import Image
 
 from striate.protocols.journal import read_journal
+from striate.protocols.protocol import BUILTIN
 from striate.protocols.study import Study
 
 CARD_GREYS = {"top left": 20, "top right": 70, "bottom left": 170, "bottom right": 220}
@@ -47,6 +52,26 @@ def make_study(folder, rig=None, **changes):
     for name in ("coffee", "rocket"):
         Image.fromarray(rng.integers(0, 200, (16, 20), np.uint8)).save(study.stimuli / f"{name}.png")
     return study
+
+
+def with_samples(folder, rig=None, **protocols):
+    """`make_study` with the sample synths, and further protocols by name."""
+    study = make_study(folder, rig)
+    shutil.copytree(BUILTIN / "stimuli", study.stimuli, dirs_exist_ok=True)
+    for name, values in protocols.items():
+        (study.protocols / f"{name}.toml").write_text(values if isinstance(values, str) else toml(values))
+    return study
+
+
+def bids_errors(root):
+    command = [
+        shutil.which("bids-validator-deno", path=Path(sys.executable).parent),
+        root,
+        "--format",
+        "json",
+    ]
+    issues = json.loads(subprocess.run(command, capture_output=True).stdout)["issues"]["issues"]
+    return [issue for issue in issues if issue["severity"] == "error"]
 
 
 def records(attempt, kind):

@@ -1,0 +1,1 @@
+"""Each design's settings, and the builder that turns them into a schedule."""
