@@ -8,6 +8,7 @@ python bootstrap.py install             everything that a scanner console needs
 
 import hashlib
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -17,7 +18,9 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent
 VENV = ROOT / ".venv"
 BIN = VENV / ("Scripts" if os.name == "nt" else "bin")
-PYTHONS = ("3.12", "3.11")
+PYTHONS = ((ROOT / ".python-version").read_text().strip(), "3.12")
+# PsychoPy declares a ceiling of Python 3.12, so pip refuses it later on. The tests run this release there.
+PSYCHOPY = re.findall(r"psychopy-lib==[\d.]+", (ROOT / "pyproject.toml").read_text("utf-8"))[0]
 EXTRAS = {"demo": "console", "install": "console,eyelink", "test": "all,dev", "lint": "all,dev"}
 PACKAGES = ("analysis", "cli", "localizers", "presentation", "protocols", "synthesis")
 # What PsychoPy, Psychtoolbox and pylink load on Linux, and the Debian or Ubuntu packages that hold it.
@@ -64,7 +67,7 @@ def find_python():
                 and not subprocess.run([*command, "-V"], capture_output=True).returncode
             ):
                 return command
-    sys.exit("striate needs Python 3.11 or 3.12, the newest that PsychoPy supports. Install one of them.")
+    sys.exit(f"striate needs Python {PYTHONS[0]}, the newest that pylink is built for. Install it.")
 
 
 def install(extras):
@@ -75,9 +78,9 @@ def install(extras):
     print(f"Installing striate[{extras}] in {VENV}; the first time takes a few minutes.", flush=True)
     if not shutil.which("pip", path=BIN):
         call(*find_python(), "-m", "venv", VENV)
-    call(
-        BIN / "python", "-m", "pip", "install", "-q", "--disable-pip-version-check", "-e", f"{ROOT}[{extras}]"
-    )
+    pip = (BIN / "python", "-m", "pip", "install", "-q", "--disable-pip-version-check")
+    call(*pip, "--no-warn-conflicts", "-e", f"{ROOT}[{extras}]")
+    call(*pip, "--no-deps", "--ignore-requires-python", PSYCHOPY)
     stamp.touch()
 
 

@@ -62,7 +62,7 @@ class EmulatedScanner:
         bounces_s = (times_s + rng.uniform(0.002, 0.015, n))[
             sent & (rng.random(n) < self._emulation.doubled_pulses)
         ]
-        self._times_s = np.concatenate([times_s[sent], bounces_s]).tolist()
+        self._times_s = np.concatenate([times_s[sent], bounces_s]).tolist() * (self._rig.source != "none")
 
     def watch(self, records: list[Record]) -> None:
         for record in records:

@@ -81,11 +81,15 @@ class EyeLink:
                 with needs_extra("eyelink"):
                     import pylink
                     from EyeLinkCoreGraphicsPsychoPy import EyeLinkCoreGraphicsPsychoPy
+                    from psychopy.hardware.keyboard import Keyboard
 
                 pylink.openGraphicsEx(
                     EyeLinkCoreGraphicsPsychoPy(self._link, self._window, disableAudio=True)
                 )
                 stack.callback(pylink.closeGraphics)
+                # PsychoPy starts the key queues only once, and a run has stopped them since.
+                Keyboard().start()
+                Keyboard().clearEvents()
             yield
 
     def recalibrate(self, full: bool) -> Record:

@@ -22,9 +22,8 @@ def needs_extra(extra: str) -> Iterator[None]:
     try:
         yield
     except ModuleNotFoundError as error:
-        raise StriateError(
-            f'{error.name} is not installed. In the striate folder, run: pip install ".[{extra}]"'
-        ) from error
+        command = 'pip install ".[synthesis]"' if extra == "synthesis" else "python bootstrap.py install"
+        raise StriateError(f"{error.name} is not installed. In the striate folder, run: {command}") from error
     except ImportError as error:
         raise StriateError(
             f"The {extra} extra needs a system library ({error}). "

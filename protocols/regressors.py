@@ -1,7 +1,6 @@
 """The plain response model that design efficiency and the GLM share."""
 
 from functools import cache
-from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,7 +9,6 @@ from scipy.special import gammainc
 from striate.protocols.geometry import Floats
 
 HIGH_PASS_HZ = 0.01
-Real = TypeVar("Real", np.float32, np.float64)
 _HRF_S = 32.0
 _IMPULSE_S = 1e-3
 
@@ -42,6 +40,6 @@ def drift_basis(n_volumes: int, tr_s: float, high_pass_hz: float = HIGH_PASS_HZ)
     return np.linalg.qr(np.column_stack([np.cos(np.pi * np.outer(position, orders)), position]))[0]
 
 
-def remove(basis: NDArray[Real], columns: NDArray[Real]) -> NDArray[Real]:
+def remove[Real: (np.float32, np.float64)](basis: NDArray[Real], columns: NDArray[Real]) -> NDArray[Real]:
     """`columns` less their projection on the orthonormal `basis`."""
     return np.asarray(columns - basis @ (basis.T @ columns))

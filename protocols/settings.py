@@ -4,7 +4,7 @@ import json
 import textwrap
 import tomllib
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 
@@ -32,9 +32,6 @@ class Settings(BaseModel):
         return values
 
 
-Model = TypeVar("Model", bound=BaseModel)
-
-
 def read_toml(path: Path) -> dict[str, Any]:
     """The contents of a TOML file."""
     try:
@@ -45,7 +42,7 @@ def read_toml(path: Path) -> dict[str, Any]:
         ) from error
 
 
-def validate(model: type[Model], values: object, source: Path | str) -> Model:
+def validate[Model: BaseModel](model: type[Model], values: object, source: Path | str) -> Model:
     """Build `model` from `values`, or say which value in `source` is wrong."""
     try:
         return model.model_validate(values)

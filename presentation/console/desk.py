@@ -66,7 +66,7 @@ class Desk:
             self.live = self.live or Live(item.attempt.journal)
             self.live.read()
             return
-        item.running, self.live, self._unheard = False, None, None
+        item.running, self.live, self._unheard, self.message = False, None, None, ""
         try:
             recover_unwritten(self.study, self.sub)
         finally:

@@ -31,8 +31,8 @@ def title(desk: Desk) -> str:
 
 def keys(desk: Desk) -> str:
     if desk.running:
-        return " F2 mark for a note  F3 calibrate  F8 F8 abort  Ctrl-Q leave it running"
-    return " F2 note F3 calibrate F4 skip F5 start F6 repeat F7 keep F9 fetch EDF Ctrl-Q quit"
+        return " F2 mark for a note  F3 calibrate  F8 F8 abort  ^Q leave it running"
+    return " F2 note  F3 calibrate  F4 skip  F5 start  F6 repeat  F7 keep  F9 EDF  ^Q quit"
 
 
 def body(desk: Desk) -> Iterator[Line]:

@@ -4,7 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from itertools import permutations
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,7 +17,6 @@ from striate.protocols.pictures import Photo, Picture, Words
 from striate.protocols.schedule import BREAK, STIMULUS_TRACK, Phase, Retries, Scene, Schedule, Trial
 from striate.protocols.tables import MISSING
 
-Cell = TypeVar("Cell")
 SERIES_COLUMN = "series_trial"
 _BREAK_TEXT = "Take a rest.\nPress a button to go on."
 _LEAST_BREAK_S, _LONGEST_BREAK_S = 1.0, 3600.0
@@ -93,7 +92,7 @@ def dissimilarity_schedule(protocol: Dissimilarity, occasion: Occasion) -> Sched
     return _block(protocol, occasion, families, 8, choice, [(-x, y), (-x, -y), (x, y), (x, -y)], 2)
 
 
-def _block(
+def _block[Cell](
     protocol: Oddity | CategoryOddity | Dissimilarity,
     occasion: Occasion,
     cells: Sequence[Cell],

@@ -45,7 +45,7 @@ def test_a_visit_with_an_abort_a_repeat_a_killed_run_and_a_killed_console_loses_
         first.press("1234 5tbygrqxka", "Enter", "F2", "F8")
         first.wait_for("Press F8 again", "attempt 1: running")
         first.press("F8")
-        first.wait_for("REPEAT stairs, run 1, attempt 1", "incomplete: aborted", "left: ")
+        first.wait_for("REPEAT stairs, run 1, attempt 1", "incomplete: aborted", "left:")
         first.press("<b>coughed</b> é", "Enter")
         first.wait_for("Note: With 0:0", "<b>coughed</b> é")
 

@@ -157,7 +157,9 @@ def test_recorded_gaze_aborts_just_the_trials_in_which_it_strays(shared_data, tm
     offsets_deg = offsets / np.nanquantile(np.hypot(*offsets.T), 0.8)
     samples[:, 1:3] = np.nan_to_num((512, 384) + offsets_deg * PX_PER_DEG, nan=MISSING_DATA)
     monkeypatch.setattr(devices, "restless_eye", lambda *_: map(EyeSample._make, samples.tolist()))
-    seen = rehearse(block(tmp_path, n_trials=30, gate={"recalibrate_after": 20}), "block")
+    grace_s = 0.049  # between two samples, so that rounding decides nothing
+    study = block(tmp_path, n_trials=30, gate={"recalibrate_after": 20}, fixation={"grace_s": grace_s})
+    seen = rehearse(study, "block")
 
     times_s, distance = samples[:, 0] / 1000, np.where(samples[:, 3] > 0, np.hypot(*offsets_deg.T), np.nan)
     due_s, away_s, lost_s = [], np.inf, np.inf
@@ -166,7 +168,7 @@ def test_recorded_gaze_aborts_just_the_trials_in_which_it_strays(shared_data, tm
             min(away_s, time_s) if own > 1 else np.inf,
             np.inf if own <= 1 else min(lost_s, time_s),
         )
-        due_s += [time_s] * bool(time_s - away_s >= GRACE_S - 1e-9 or time_s - lost_s >= BLINK_S)
+        due_s += [time_s] * bool(time_s - away_s >= grace_s or time_s - lost_s >= BLINK_S)
         if next_s - time_s > BLINK_S:
             due_s.append(max(min(lost_s, time_s) + BLINK_S, time_s))
             away_s = np.inf

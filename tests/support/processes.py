@@ -12,7 +12,7 @@ import numpy as np
 
 HERE = Path(__file__).parent
 STRIATE = ("-m", "striate.cli")
-PATIENCE_S = 180
+PATIENCE_S = 90
 
 
 class Process:

@@ -95,7 +95,7 @@ def test_conditions_are_cumulative():
 
 
 def test_one_region_scrambles_an_image_and_many_keep_its_layout(vgg16):
-    natural, made = square("camera", 96), {}
+    natural, made = square("astronaut", 96), {}
     for grid, seed in [(1, 0), (1, 1), (1, 2), (4, 0)]:
         target = Target(vgg16, natural, Condition("pool2", grid), 8)
         made[grid, seed] = synthesise(target, Recipe(steps=50), seed).pixels
@@ -104,7 +104,8 @@ def test_one_region_scrambles_an_image_and_many_keep_its_layout(vgg16):
         )
 
     def r(one, other):
-        return np.corrcoef(one.ravel(), other.ravel())[0, 1]
+        """Away from the border, which the network's padding marks and which is much of so small an image."""
+        return np.corrcoef(one[12:-12, 12:-12].ravel(), other[12:-12, 12:-12].ravel())[0, 1]
 
     assert np.median([r(made[1, a], made[1, b]) for a, b in itertools.combinations(range(3), 2)]) < 0.2
     assert r(made[4, 0], natural) > 0.5 > r(made[1, 0], natural)
