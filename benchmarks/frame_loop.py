@@ -21,24 +21,29 @@ from itertools import count, pairwise
 from pathlib import Path
 
 import numpy as np
+from PIL import Image
 from scanner_room import scanner_room
 
 from striate.localizers.planning import plan_run
 from striate.presentation import eyelink, window
 from striate.presentation.clock import RealClock
 from striate.presentation.emulated_eyelink import EmulatedLink, EyeSample
+from striate.presentation.materials import gather
 from striate.presentation.run import run_protocol
-from striate.presentation.sprites import render_sprites
 from striate.protocols.stepping import Inputs, start, step
+from striate.protocols.study import Study
 
 FRAME_S = 1 / 60
 PROTOCOL = "blocks = {{n_sequences = 1, block_s = {}, rest_s = 1}}\nmapping.n_sequences = 1\n"
 TRACKER = 'tracker.address = "127.0.0.1"'  # never connected to: the scripted link takes its place
+HEADING = f"{'':28} {'own work, ms':>26}\n{'':20}  frames   median     99th    worst  worst flip, ms dropped"
 Frames = list[tuple[float, float]]
 """For each frame: when drawing began, and when it appeared."""
 
 
-def striate_loop(study: Path, track: bool = True) -> Frames:
+def striate_loop(
+    study: Path, protocol: str = "bench", track: bool = True, status: str = "complete"
+) -> Frames:
     frames, show = [], window.Window.show
 
     def timed_show(self, scene):
@@ -46,12 +51,13 @@ def striate_loop(study: Path, track: bool = True) -> Frames:
         frames.append((began_s, flip_s))
         return flip_s
 
-    gaze = (EyeSample(ms, 512 + ms % 7 / 10, 384 + ms % 5 / 10, 900.0) for ms in count())
+    x, y = (side / 2 for side in Study.open(study).rig.screen.size_px)
+    gaze = (EyeSample(ms, x + ms % 7 / 10, y + ms % 5 / 10, 900.0) for ms in count())
     window.Window.show = timed_show
     eyelink.connect = lambda address: EmulatedLink(gaze, 1000, RealClock())
-    result = run_protocol("bench", study, "01", calibrate=False, track=track)
+    result = run_protocol(protocol, study, "01", calibrate=False, track=track)
     log, journal = result.log, result.attempt.journal.read_text().splitlines()
-    assert (log.status, log.timing.n_missed) == ("complete", 0)
+    assert (log.status, log.timing.n_missed) == (status, 0)
     assert not track or log.behaviour.gaze_valid > 0.99
     assert any('"kind":"button"' in line for line in journal)
     flips_s = {t for line in journal if '"flips"' in line for t in json.loads(line)["flips"]}
@@ -77,7 +83,11 @@ def paced_drawing(win, study: Path, frames: Frames) -> Callable[[tuple[str, ...]
     from pyglet.gl import glFinish
 
     stims = {}
-    for name, (image, left, top) in render_sprites(plan_run("bench", study), study / "stimuli").items():
+    for name, (pixels, left, top, _) in gather(
+        plan_run("bench", study), study / "stimuli", True
+    ).sprites.items():
+        image = Image.fromarray(pixels.squeeze())
+        image = image.convert("RGBA") if image.mode == "LA" else image
         centre = (left + (image.width - win.size[0]) / 2, (win.size[1] - image.height) / 2 - top)
         stims[name] = visual.ImageStim(win, image, units="pix", pos=centre, size=image.size, autoLog=False)
         stims[name].draw()
@@ -180,7 +190,7 @@ def main() -> None:
     runs = {name: [] for name in LOOPS if name != "exptools2" or options.exptools2}
     if options.only:
         runs = {options.only: []}
-    print(f"{'':28} {'own work, ms':>26}\n{'':20}  frames   median     99th    worst  worst flip, ms dropped")
+    print(HEADING)
     with scanner_room(PROTOCOL.format(2 if options.short else 6), "buttons", TRACKER) as room:
         n_volumes = plan_run("bench", room.study.root).n_volumes
         signals = [(0.5 + i, "key", "5") for i in range(n_volumes)]

@@ -25,6 +25,10 @@ class Room:
     environment: dict[str, str]
     terminal: int
 
+    def striate(self, *arguments: str) -> None:
+        command = [sys.executable, "-m", "striate.cli", *arguments, "--study", self.study.root]
+        subprocess.run(command, env=self.environment, stdout=subprocess.DEVNULL, check=True)
+
     def drive(
         self, arguments: Sequence[object], signals: Sequence[Signal], **environment: str
     ) -> tuple[str, dict]:

@@ -15,7 +15,7 @@ def virtual_screen() -> Iterator[str]:
         raise StriateError(
             "There is no screen and no Xvfb. In the striate folder, run: python bootstrap.py install"
         )
-    command = ["Xvfb", "-displayfd", "1", "-screen", "0", "1280x1024x24", "-nolisten", "tcp", "-noreset"]
+    command = ["Xvfb", "-displayfd", "1", "-screen", "0", "1920x1200x24", "-nolisten", "tcp", "-noreset"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True) as server:
         try:
             assert server.stdout is not None

@@ -8,6 +8,8 @@ from pathlib import Path
 
 import pytest
 
+from striate.protocols.reference import settings_reference
+
 ROOT = Path(__file__).parents[1]
 PAGES = sorted((ROOT / "docs").glob("*.md"))
 
@@ -32,3 +34,8 @@ def test_links_lead_somewhere_and_the_readme_lists_every_page():
     }
     assert [target for targets in links.values() for target in targets if not target.exists()] == []
     assert set(PAGES) <= links[ROOT / "README.md"]
+
+
+def test_the_settings_reference_is_current():
+    page = (ROOT / "docs" / "settings.md").read_text("utf-8")
+    assert page == settings_reference(), "Run: striate settings > docs/settings.md"
