@@ -1,16 +1,14 @@
 """Memory over an hour of trials, drawn in a small real window on a virtual clock, with a 1000 Hz tracker.
 
-python benchmarks/long_run.py
+xvfb-run python benchmarks/long_run.py
 """
 
-import os
 import tempfile
 from pathlib import Path
 
 import psutil
 
 from striate.cli.new_study import init_study
-from striate.cli.xvfb import virtual_screen
 from striate.presentation import devices, window
 from striate.presentation.clock import VirtualClock
 from striate.presentation.run import run_protocol
@@ -32,8 +30,7 @@ def main() -> None:
         return flip_s
 
     devices.RealClock, window.Window.show = VirtualClock, weighing_show
-    with tempfile.TemporaryDirectory() as folder, virtual_screen() as display:
-        os.environ["DISPLAY"] = display
+    with tempfile.TemporaryDirectory() as folder:
         study = init_study(Path(folder, "study"))
         study.rig_file.write_text(RIG)
         for name, changes in PROTOCOLS.items():

@@ -3,7 +3,9 @@
 from pathlib import Path
 
 from striate.localizers.planning import plan_run
+from striate.localizers.stand_ins import is_stand_in
 from striate.presentation.materials import gather
+from striate.presentation.sprites import cache_photos
 from striate.protocols.designs.occlusion import OcclusionBlock, OcclusionEvent
 from striate.protocols.protocol import Protocol
 from striate.protocols.study import Study
@@ -29,13 +31,15 @@ def prepare_stimuli(
     *,
     sub: str = "01",
     ses: str | None = None,
-    run: int = 1,
     emulate: bool = True,
 ) -> dict[str, str]:
-    """Make what a run derives from its images, check them all and cache them; return their hashes by file.
+    """Make a protocol's derived images, then check and cache those of all its runs; return their hashes.
 
     Without `emulate`, stand-ins are refused.
     """
     opened = Study.open(study)
     make_derived_images(opened, settings := opened.protocol(protocol))
-    return gather(plan_run(settings, study, sub=sub, ses=ses, run=run), opened.stimuli, emulate).hashes
+    plan = plan_run(settings, study, sub=sub, ses=ses)
+    hashes = gather(plan, opened.stimuli, emulate).hashes
+    others = [photo for photo in plan.schedule.pool if not (photo.file in hashes or is_stand_in(photo.file))]
+    return hashes | cache_photos(plan, opened.stimuli, others)

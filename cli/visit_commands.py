@@ -26,10 +26,13 @@ Runs = Annotated[
 
 @app.command()
 def prepare(protocol: ProtocolName, study: StudyOption) -> None:
-    """Make the images that a protocol derives from others, and check and cache those of its first run."""
+    """Make the images that a protocol derives from others, and check and cache all that it can show."""
     from striate.cli.prepare import prepare_stimuli
+    from striate.localizers.stand_ins import is_stand_in
 
-    echo(f"{len(prepare_stimuli(protocol, study))} images are ready.")
+    files = prepare_stimuli(protocol, study)
+    stand_ins = " They are stand-ins, which only rehearse." * any(map(is_stand_in, files))
+    echo(f"{len(files)} images are ready.{stand_ins}")
 
 
 @app.command()

@@ -44,19 +44,22 @@ def _block_order(protocol: Floc, occasion: Occasion, block_s: float, rng: np.ran
 
 def floc_schedule(protocol: Floc, occasion: Occasion) -> Schedule:
     images, blocks, rng = protocol.images, protocol.blocks, occasion.rng(protocol)
-    cycle_s, decks, odd = blocks.on_s + blocks.off_s, {}, None
+    cycle_s, decks, odd, pool = blocks.on_s + blocks.off_s, {}, None, []
     block_s = round(blocks.n_images * cycle_s, 9)
     duration_s = checked_length(protocol, blocks.n_blocks * block_s)
     for name, parts in protocol.shown.items():
         sets = _image_sets(protocol, occasion.stimuli, name, parts)
         for part, files in sets.items():
             check_enough(protocol, part, files)
+            pool += files
         decks[name] = [(part, Deck(files, rng)) for part, files in sets.items()]
     if protocol.task_kind == "oddball":
         (files,) = _image_sets(protocol, occasion.stimuli, images.oddballs, (images.oddballs,)).values()
         odd = Deck(files, rng)
+        pool += files
 
-    trials, pictures, targets_s = _block_order(protocol, occasion, block_s, rng), dict[str, Photo](), []
+    trials, targets_s = _block_order(protocol, occasion, block_s, rng), []
+    pictures = {file: Photo(file, Box.square(images.size_deg), colour=images.colour) for file in pool}
     places = [i for i, trial in enumerate(trials) if trial.trial_type != BLANK]
     types = [trials[i].trial_type for i in places]
     probed = probed_blocks(protocol, types, occasion.run, rng)
@@ -66,7 +69,6 @@ def floc_schedule(protocol: Floc, occasion: Occasion) -> Schedule:
         dealt, place = deal_block(protocol, deck, blocks.n_images, number in probed, rng, odd)
         if place is not None:
             targets_s.append((trials[i].onset_s or 0.0) + place * cycle_s)
-        pictures |= {file: Photo(file, Box.square(images.size_deg), colour=images.colour) for file in dealt}
         phase = flashes([(file,) for file in dealt], blocks.on_s, blocks.off_s, block_s)
         columns = {"subcategory": part, "stim_files": SEPARATOR.join(dealt)}
         trials[i] = replace(trials[i], phases=(phase,), columns=columns)

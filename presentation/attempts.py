@@ -91,7 +91,8 @@ def publish(study: Study, run: Run) -> dict[int, Path]:
     logs = {attempt: log for attempt in attempts if (log := read_runlog(attempt.sidecar))}
     if not logs:
         return {}
-    counting = [attempt for attempt, log in logs.items() if log.complete]
+    counting = [attempt for attempt, log in logs.items() if log.counts]
+    counting += [attempt for attempt, log in logs.items() if log.complete]
     counting += [attempt for attempt in logs if attempt.number == decisions.keep]
     counting += [
         attempt for attempt, log in logs.items() if log.complete and attempt.number > decisions.among

@@ -4,6 +4,7 @@ import math
 from bisect import bisect_left
 from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import pairwise
 
 import pandas as pd
 
@@ -95,8 +96,9 @@ def events_table(timeline: Timeline, gaze: Gaze | None) -> pd.DataFrame:
     probes, last_s = scored(timeline), float(timeline.onset(timeline.end))
     probes_s = [probe.onset_s for probe in probes]
     false_alarms_s = timeline.onset([record["pressed"] for record in timeline.journal.of("false_alarm")])
-    rows = []
-    for trial in showings(timeline, STIMULUS_TRACK):
+    rows, trials = [], showings(timeline, STIMULUS_TRACK)
+    bounds_s = [-math.inf, *(trial.onset_s for trial in trials[1:]), math.inf]
+    for trial, (from_s, until_s) in zip(trials, pairwise(bounds_s), strict=False):
         onset_s, end_s = trial.onset_s, trial.end_s or last_s
         valid = gaze.valid_share(onset_s, end_s) if gaze else math.nan
         row = {"onset": onset_s, "duration": end_s - onset_s, "trial_type": trial.record["trial_type"]}
@@ -105,14 +107,14 @@ def events_table(timeline: Timeline, gaze: Gaze | None) -> pd.DataFrame:
             outcome = "done" if trial.response_s is not None else trial.outcome or "cut_short"
             rows.append(row | _answer(trial) | {"outcome": outcome})
             continue
-        own = probes[bisect_left(probes_s, onset_s) : bisect_left(probes_s, end_s)]
+        own = probes[bisect_left(probes_s, from_s) : bisect_left(probes_s, until_s)]
         rows.append(
             row
             | {
                 "planned_onset": float(timeline.planned_onset(trial.record["planned_s"])),
                 "n_probes": len(own),
                 "n_hits": sum(probe.hit for probe in own),
-                "n_false_alarms": int(((onset_s <= false_alarms_s) & (false_alarms_s < end_s)).sum()),
+                "n_false_alarms": int(((from_s <= false_alarms_s) & (false_alarms_s < until_s)).sum()),
                 "probe_onsets": _joined(probe.onset_s for probe in own),
                 "probe_response_times": _joined(probe.response_s for probe in own),
                 "fixation_break": int(trial.marked) if trial.marked or valid >= 0.5 else None,

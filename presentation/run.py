@@ -16,7 +16,7 @@ from striate.presentation.attempts import check_participant, new_attempt, publis
 from striate.presentation.channel import listening
 from striate.presentation.devices import Devices, emulated_devices, real_devices
 from striate.presentation.export import export
-from striate.presentation.history import last_staircase, left_over, next_run
+from striate.presentation.history import check_series, last_staircase, left_over, next_run
 from striate.presentation.journal_writer import JournalWriter, collect_spare
 from striate.presentation.materials import gather
 from striate.presentation.operator import Operator
@@ -72,6 +72,11 @@ def run_protocol(
     check_participant(opened, sub, emulate)
     _recover_earlier(opened, sub, tell)
     name, plan = plan_next(opened, protocol, sub, ses, run=run, seed=seed, practice=practice)
+    if plan.schedule.duration_s is None and track and not (emulate or opened.rig.tracker.address):
+        raise StriateError(
+            f"{plan.protocol.name} waits for fixation, but {opened.rig_file} has no tracker.address. "
+            "Set it, or add --no-tracker."
+        )
     materials = gather(plan, opened.stimuli, emulate)
     header = _header(plan, name, emulate, headless) | {"stimulus_hashes": materials.hashes}
     check_space(opened, plan.duration_s)
@@ -156,6 +161,8 @@ def plan_next(
         practice=practice,
         left_over=left_over(study, name),
     )
+    if not practice:
+        check_series(study, name, plan.schedule.series)
     if (staircase := plan.schedule.staircase) and (last := last_staircase(study, sub)):
         plan = replace(plan, schedule=replace(plan.schedule, staircase=staircase.at(*last)))
     return name, plan
@@ -191,6 +198,8 @@ def _header(plan: Plan, run: Run, emulate: bool, headless: bool) -> Record:
         "n_volumes": plan.n_volumes,
         "duration_s": plan.duration_s,
         "series_trials": [t.columns[SERIES_COLUMN] for t in plan.trials if SERIES_COLUMN in t.columns],
+        "series": plan.schedule.series,
+        "graded": all(trial.correct or not trial.n_choices for trial in plan.schedule.trials),
         "class_sets": plan.schedule.class_sets,
         "never_adjacent": plan.schedule.never_adjacent,
         "software": software_versions() | {"python": platform.python_version(), "system": platform.system()},

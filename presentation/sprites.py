@@ -1,6 +1,6 @@
 """A plan's pictures as 8-bit arrays at exactly their size on the screen."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple, assert_never
@@ -15,7 +15,7 @@ from striate.presentation.image_cache import sized_image, trim_cache
 from striate.presentation.lettering import lettered
 from striate.protocols.errors import StriateError
 from striate.protocols.geometry import Floats, photodiode_box, pixel_edges, text_box, to_deg
-from striate.protocols.images import Pixels
+from striate.protocols.images import Pixels, file_hash
 from striate.protocols.pictures import Bar, Checks, Cross, Photo, Picture, Words
 from striate.protocols.plan import Plan
 from striate.protocols.rig import Screen
@@ -55,6 +55,19 @@ def render_sprites(plan: Plan, stimuli: Path, hashes: Mapping[str, str]) -> dict
         sprites = dict(zip(pictures, pool.map(painter.sprite, pictures.values()), strict=True))
     trim_cache()
     return sprites
+
+
+def cache_photos(plan: Plan, stimuli: Path, photos: Sequence[Photo]) -> dict[str, str]:
+    """Read each into the cache without keeping it in memory, and return their hashes by file."""
+
+    def cache(photo: Photo) -> tuple[str, str]:
+        left, top, right, bottom = pixel_edges(plan.rig.screen, photo.box)
+        sha256 = file_hash(path := stimuli / photo.file)
+        sized_image(path, sha256, (right - left, bottom - top), photo.colour, plan.protocol.background)
+        return photo.file, sha256
+
+    with ThreadPoolExecutor(_THREADS) as pool:
+        return dict(pool.map(cache, photos))
 
 
 def _check_sizes(screen: Screen, pictures: Mapping[str, Picture]) -> None:

@@ -9,7 +9,7 @@ import pandas as pd
 from striate.presentation.events import scored
 from striate.presentation.gaze_files import Gaze
 from striate.presentation.timeline import Timeline
-from striate.presentation.verdict import findings
+from striate.presentation.verdict import findings, half_done
 from striate.protocols.designs.psychophysics_runs import SERIES_COLUMN
 from striate.protocols.geometry import Floats
 from striate.protocols.runlog import Behaviour, RunLog, Timing
@@ -34,7 +34,7 @@ def summarise(timeline: Timeline, events: pd.DataFrame, gaze: Gaze | None, journ
     return RunLog(
         status=timeline.status,
         complete=timeline.status == "complete",
-        counts=timeline.status == "complete",
+        counts=timeline.status == "complete" or half_done(timeline, behaviour),
         practice=header["protocol"]["practice"],
         timing=timing,
         behaviour=behaviour,

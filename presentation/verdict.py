@@ -14,11 +14,18 @@ class Finding(NamedTuple):
     """False if the data are sound, or can be mended afterwards."""
 
 
+def half_done(timeline: Timeline, behaviour: Behaviour) -> bool:
+    """Such a self-paced block counts even if it is cut short, and the next one takes over the rest."""
+    return timeline.self_paced and 2 * behaviour.n_probes >= len(timeline.journal.header["series_trials"])
+
+
 def findings(timeline: Timeline, timing: Timing, behaviour: Behaviour) -> Iterator[Finding]:
     """Alarms come without their detail, which can name paths."""
     journal = timeline.journal
     if timeline.status != "complete":
-        yield Finding(f"The run is incomplete: {timeline.status} at {timing.recorded_s:.1f} s.", True)
+        text = f"The run is incomplete: {timeline.status} at {timing.recorded_s:.1f} s."
+        counts = half_done(timeline, behaviour)
+        yield Finding(text + " The next block takes over the rest." * counts, not counts)
     if timeline.status == "interrupted" and not journal.header["emulated"]:
         for record in journal.of("tracker")[:1]:
             yield Finding(f"The EyeLink's own file was not fetched. It is on the host as {record['edf']}.")
@@ -80,6 +87,10 @@ def _of_participant(timeline: Timeline, behaviour: Behaviour) -> Iterator[Findin
         yield Finding(f"Only {n_answered} of {n_asked} task targets were answered.", True)
     elif behaviour.staircase and n_answered >= 30 and behaviour.n_hits < 0.58 * n_answered:
         yield Finding(f"Only {behaviour.n_hits} of {n_answered} answers were right, as if guessed.", True)
+    elif timeline.self_paced and n_answered >= 30 and behaviour.n_hits < 0.12 * n_answered:
+        yield Finding(f"Only {behaviour.n_hits} of {n_answered} answers were right. Check the buttons.", True)
+    if n_asked and (n_stray := behaviour.n_false_alarms) > max(2 * n_asked, 20):
+        yield Finding(f"{n_stray} presses answered no target, so the hits mean little.", True)
     n_trials = sum(record["track"] == STIMULUS_TRACK for record in journal.of("trial"))
     if not timeline.self_paced and n_trials >= 8 and behaviour.n_fixation_breaks > n_trials / 4:
         yield Finding(f"Fixation was broken in {behaviour.n_fixation_breaks} of {n_trials} trials.", True)

@@ -15,9 +15,13 @@ _N_CANDIDATES = 512
 _MOST_WALKS, _MOST_CELLS = 4000, 2_000_000
 
 
+def digest(*keys: object) -> str:
+    return hashlib.sha256(repr(keys).encode()).hexdigest()
+
+
 def seeded(*keys: object) -> np.random.Generator:
     """A generator that depends on `keys` alone, in any process on any machine."""
-    return np.random.default_rng(int.from_bytes(hashlib.sha256(repr(keys).encode()).digest()))
+    return np.random.default_rng(int(digest(*keys), 16))
 
 
 def balanced_orders(forbidden: NDArray[np.bool_], rng: np.random.Generator) -> Iterator[Order]:

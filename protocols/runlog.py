@@ -60,7 +60,7 @@ class RunLog(BaseModel, frozen=True):
     status: Status
     complete: bool
     counts: bool
-    """Whether the analysis uses it: complete, or kept by the operator."""
+    """Whether the analysis uses it: complete, kept by the operator, or a self-paced block half done."""
     emulated: bool
     practice: bool
     scanned: bool = True
@@ -71,6 +71,10 @@ class RunLog(BaseModel, frozen=True):
     """Those of the warnings that are reason to repeat the run."""
     unfinished: list[int] = []
     """Trials of a self-paced series that the next block takes over."""
+    series: str | None = None
+    """A digest of the series that the run was cut from."""
+    graded: bool = True
+    """False if the task has no right answers."""
     class_sets: dict[str, list[str]]
     never_adjacent: list[tuple[str, str]]
     seed: int
@@ -84,9 +88,11 @@ class RunLog(BaseModel, frozen=True):
     def totals(self) -> str:
         timing, behaviour = self.timing, self.behaviour
         pulses = f"{timing.n_volumes} volumes ({timing.n_missed} pulses missed, {timing.n_doubled} doubled); "
+        score = f"{behaviour.n_hits} {'hits in' if self.graded else 'answers to'} {behaviour.n_probes}"
         return (
             f"{pulses * self.scanned}{timing.n_dropped} of {timing.n_frames} frames dropped; "
-            f"{behaviour.n_hits} hits in {behaviour.n_probes}; {behaviour.n_fixation_breaks} fixation breaks"
+            f"{score}; {behaviour.n_false_alarms} stray presses; "
+            f"{behaviour.n_fixation_breaks} fixation breaks"
         )
 
 

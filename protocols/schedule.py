@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
-from striate.protocols.pictures import Picture
+from striate.protocols.pictures import Photo, Picture
 
 STIMULUS_TRACK = "stimulus"
 TASK_TRACK = "task"
@@ -112,6 +112,10 @@ class Schedule:
     """Trial types that do not follow each other within a sequence."""
     staircase: Staircase | None = None
     """As it stands at the start."""
+    pool: tuple[Photo, ...] = ()
+    """The images that this or any other run of the protocol can show."""
+    series: str | None = None
+    """A digest of what must stay the same for a participant's runs to be balanced as a whole."""
 
     @property
     def trials(self) -> list[Trial]:

@@ -13,7 +13,7 @@ from striate.protocols.tables import MISSING, read_table
 CATALOGUE = "images.tsv"
 COLUMNS = ("file", "class", "category", "kind", "layer", "grid", "sample", "set", "sha256")
 MAX_IMAGES = 100_000
-_SUFFIXES = {".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".gif", ".webp", ".pgm", ".ppm"}
+_SUFFIXES = {".png", ".jpg", ".jpeg", ".jfif", ".tif", ".tiff", ".bmp", ".gif", ".webp", ".pgm", ".ppm"}
 
 
 def is_image(path: Path) -> bool:
@@ -49,7 +49,11 @@ def find_files(stimuli: Path, patterns: Iterable[str]) -> list[str]:
         named = stimuli / pattern
         try:
             paths = (
-                named.iterdir() if named.is_dir() else [named] if named.exists() else stimuli.glob(pattern)
+                named.iterdir()
+                if named.is_dir()
+                else [named]
+                if named.exists()
+                else stimuli.glob(pattern, case_sensitive=False)
             )
             own = [path.relative_to(stimuli).as_posix() for path in paths if is_image(path)]
         except ValueError as error:
@@ -74,13 +78,21 @@ def listed_images(stimuli: Path, folder: str) -> list[dict[str, str]]:
         raise StriateError(
             f"{stimuli / folder / CATALOGUE} is missing or empty. Name the --out folder of striate synth."
         )
-    listed = []
+    listed, spellings = [], dict[tuple[str, str], str]()
     for name, row in sorted(rows.items()):
         try:
             file = _checked(stimuli, _within_stimuli(f"{folder}/{name}"))
         except ValueError as error:
             raise StriateError(f"{stimuli / folder / CATALOGUE}: {error}") from error
         row = dict.fromkeys(COLUMNS, MISSING) | row | {"file": file}
+        if row["class"] == MISSING:
+            row["class"] = Path(name).stem
+        for column in ("class", "category"):
+            if (other := spellings.setdefault((column, row[column].casefold()), row[column])) != row[column]:
+                raise StriateError(
+                    f"{stimuli / folder / CATALOGUE} has the {column} {other!r} and also {row[column]!r}. "
+                    "Spell them alike."
+                )
         for column in ("class", "category", "layer", "grid"):
             if not is_plain(row[column]):
                 raise StriateError(

@@ -18,6 +18,8 @@ from striate.protocols.study import Run
 
 _CONFIRM_S = 2.0
 _HUNG_S = 5.0
+_CALIBRATED_S = 1800.0
+"""A visit that has rested for longer starts with a calibration."""
 
 
 class Desk:
@@ -27,9 +29,10 @@ class Desk:
         self.visit, self.sub, self.ses, self._options = visit, sub, ses, options
         self.study, self.items = visit.study, visit.items
         self.selected = next((i for i, item in enumerate(self.items) if item.running), 0)
-        self.calibrate_next = visit.latest is None
+        launched = visit.launched
+        self.calibrate_next = launched is None or time.time() - launched.timestamp() > _CALIBRATED_S
         self.live: Live | None = None
-        self.message = "Going on with the unfinished visit." if visit.latest else ""
+        self.message = f"Going on with the unfinished visit of {launched:%Y-%m-%d %H:%M}." if launched else ""
         self.n_stranded = 0
         self.next_plan: tuple[Run, Plan] | str = ""
         """Of the selected line, or why there is none."""
@@ -70,7 +73,7 @@ class Desk:
         try:
             recover_unwritten(self.study, self.sub)
         finally:
-            item.read_log()
+            item.read_logs(self.study)
             self._move_on()
 
     def _move_on(self) -> None:
@@ -168,12 +171,13 @@ class Desk:
             self.calibrate_next = not self.calibrate_next
 
     def keep(self) -> None:
-        """Make the selected run's latest attempt count, whatever its verdict."""
+        """Make the selected run's latest attempt count, whatever its verdict, unless an earlier one does."""
         self._idle()
-        if not (self.item.attempt and self.item.log):
+        if not ((item := self.item).attempt and (item.log or item.earlier)):
             raise StriateError("This run has recorded nothing to keep.")
-        amend(self.study.root, self.item.attempt.run.stem, keep=self.item.attempt.number)
-        self.visit.add("kept", self.item)
+        if not item.earlier:
+            amend(self.study.root, item.attempt.run.stem, keep=item.attempt.number)
+        self.visit.add("kept", item)
         self._move_on()
 
     def skip(self) -> None:
@@ -181,8 +185,8 @@ class Desk:
         if (item := self.item).standing == "kept":
             raise StriateError("This run is done.")
         self.visit.add("skipped", item)
-        if item.attempt and item.log and item.log.complete:
-            self.message = f"It is complete, so it counts unless study.toml skips {item.attempt.run.stem}."
+        if item.attempt and (item.earlier or (item.log and item.log.counts)):
+            self.message = f"It counts unless study.toml skips {item.attempt.run.stem}."
         self._move_on()
 
     def fetch(self) -> None:

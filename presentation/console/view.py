@@ -81,14 +81,16 @@ def _verdict(item: Item) -> Iterator[Line]:
         item.log,
     )
     if log is None:
-        yield BAD, f"REPEAT {name}: it recorded nothing"
+        yield BAD, f"{'SET ASIDE' if item.earlier else 'REPEAT'} {name}: it recorded nothing"
         yield PLAIN, f"  {last_words(item.output) if item.output else ''}"
     else:
-        kept = "KEPT BY YOU" if item.decision == "kept" else "REPEAT"
+        kept = "SET ASIDE" if item.earlier else "KEPT BY YOU" if item.decision == "kept" else "REPEAT"
         yield (BAD, f"{kept} {name}") if log.repeat_because else (GOOD, f"KEEP {name}")
         yield from ((CAUTION, f"  {reason}") for reason in log.repeat_because)
         yield PLAIN, f"  {log.totals}"
         yield from ((PLAIN, f"  {warning}") for warning in log.warnings if warning not in log.repeat_because)
+    if item.earlier:
+        yield STRONG, f"  Attempt {item.earlier.attempt} still counts."
     yield from ((QUIET, f"  Note: {note}") for note in item.notes)
 
 
@@ -117,7 +119,8 @@ def _running(live: Live) -> Iterator[Line]:
         yield PLAIN, f"Pulses    {counts['pulse']} of {n_pulses}"
     level = "" if live.difference is None else f"; staircase at {live.difference:g}"
     score = f"{counts['right']} of {n_asked} ({counts['right'] / n_asked:.0%})" if n_asked else "none yet"
-    yield PLAIN, f"Accuracy  {score}; {counts['none']} missed, {counts['false_alarm']} stray presses{level}"
+    what = "Accuracy" if header["graded"] else "Answered"
+    yield PLAIN, f"{what}  {score}; {counts['none']} missed, {counts['false_alarm']} stray presses{level}"
     if counts["tracker"]:
         share, off_deg = live.gaze()
         where = "no eye seen" if off_deg is None else f"{off_deg:.1f} deg off, {share:.0%} tracked"

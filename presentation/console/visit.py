@@ -34,6 +34,8 @@ class Item:
     output: Path | None = None
     running: bool = False
     log: RunLog | None = None
+    earlier: RunLog | None = None
+    """That of an earlier attempt, if it is the one that counts."""
     decision: Literal["kept", "skipped"] | None = None
     notes: list[str] = field(default_factory=list)
 
@@ -41,14 +43,22 @@ class Item:
     def standing(self) -> Standing:
         if self.running or self.decision or not self.attempt:
             return "running" if self.running else self.decision or "to do"
-        return "kept" if self.log and not self.log.repeat_because else "repeat?"
+        return "kept" if (log := self.earlier or self.log) and not log.repeat_because else "repeat?"
 
     @property
     def settled(self) -> bool:
         return self.standing in ("kept", "skipped")
 
-    def read_log(self) -> None:
-        self.log = read_runlog(self.attempt.sidecar) if self.attempt else None
+    def read_logs(self, study: Study) -> None:
+        """Attempts made outside the console are taken in too."""
+        if self.attempt is None:
+            return
+        run = self.attempt.run
+        written = [own for own in study.attempts(run) if own.sidecar.exists()]
+        self.attempt = max([self.attempt, *written], key=lambda attempt: attempt.number)
+        self.log, number = read_runlog(self.attempt.sidecar), self.attempt.number
+        published = (read_runlog(study.bids_file(run, "events.json", scanned)) for scanned in (True, False))
+        self.earlier = next((log for log in published if log and log.counts and log.attempt < number), None)
 
 
 def expand(study: Study, entries: Sequence[str]) -> list[tuple[str, bool]]:
@@ -77,11 +87,12 @@ class Visit:
         self.study, self.path, self.header = study, path, journal.header
         self.items = [Item(protocol, practice) for protocol, practice in self.header["runs"]]
         self.latest: Item | None = None
+        self.launched: datetime | None = None
         self.closed = False
         for record in journal.records:
             self._apply(record)
         for item in self.items:
-            item.read_log()
+            item.read_logs(study)
             # Whether it still is, the console finds out; it then also recovers a run that has died.
             item.running = item is self.latest
 
@@ -93,18 +104,19 @@ class Visit:
         earlier = sorted(stem.parent.glob(f"{stem.name}-[0-9][0-9][0-9].jsonl"))
         if earlier and not (last := cls(study, earlier[-1])).closed:
             busy = last.latest and last.latest.process and last.latest.process.alive
-            same = not entries or expand(study, entries) == [(i.protocol, i.practice) for i in last.items]
+            wanted = entries or (() if last.latest else study.settings.visit)
+            same = not wanted or expand(study, wanted) == [(i.protocol, i.practice) for i in last.items]
             if busy or (same and last.header["emulated"] == emulated):
                 return last
         header = {"kind": "header", "format_version": FORMAT_VERSION, "emulated": emulated}
         runs = expand(study, entries or study.settings.visit)
         path = stem.with_name(f"{stem.name}-{int(earlier[-1].stem[-3:]) + 1 if earlier else 1:03d}.jsonl")
-        write_bytes(path, _line(header | {"runs": runs}))
+        write_bytes(path, _line(_dated(header | {"runs": runs})))
         return cls(study, path)
 
     def add(self, kind: str, item: Item | None = None, **fields: Any) -> None:
         place = {"item": [own is item for own in self.items].index(True)} if item else {}
-        record = {"kind": kind, **place, **fields}
+        record = _dated({"kind": kind, **place, **fields})
         with self.path.open("rb+") as file:
             file.seek(-1, os.SEEK_END)
             file.write(b"\n" * (file.read() != b"\n") + _line(record))  # a crash may have cut the last line
@@ -120,17 +132,21 @@ class Visit:
         if kind == "launch":
             item.attempt = self.study.attempt(Run.parse(record["run"]), record["attempt"])
             item.process, item.output = Process(*record["process"]), self.path.parent / record["output"]
-            item.decision, item.log, item.running, self.latest = None, None, True, item
+            item.decision = item.log = item.earlier = None
+            item.running, self.latest, self.launched = True, item, datetime.fromisoformat(record["date"])
             for other in self.items:
                 # Another line that left this run unfinished has now handed its number on.
                 if other is not item and other.attempt and other.attempt.run == item.attempt.run:
-                    other.attempt = other.log = None
+                    other.attempt = other.log = other.earlier = None
         elif kind in ("kept", "skipped"):
             item.decision = kind
         elif kind == "note":
             item.notes.append(record["text"])
 
 
+def _dated(record: Record) -> Record:
+    return record | {"date": datetime.now().astimezone().isoformat(timespec="seconds")}
+
+
 def _line(record: Record) -> bytes:
-    dated = record | {"date": datetime.now().astimezone().isoformat(timespec="seconds")}
-    return orjson.dumps(dated, option=orjson.OPT_APPEND_NEWLINE)
+    return orjson.dumps(record, option=orjson.OPT_APPEND_NEWLINE)

@@ -96,6 +96,8 @@ class Custom(Scanned):
             raise ValueError("the two-back task needs blocks. Set trials.n_images.")
         if self.task_kind == "one-back" and self.trials.n_images > 1 and not self.trials.off_s:
             raise ValueError("a repeat cannot be seen without a gap. Set trials.off_s.")
+        if self.task_kind == "one-back" and self.trials.n_images == 1 and len(self.counts) < 2:
+            raise ValueError("one-back events need two conditions: only a target repeats its condition.")
         if self.task_kind == "one-back" and self.trials.n_images == 1 and not min(self.trials.gaps_s):
             raise ValueError("a repeat cannot be seen without a gap. Set trials.gaps_s.")
         return self
@@ -133,8 +135,12 @@ def _deal(
     """Put images in `trials`; return their pictures, and the onsets of the repeats among them."""
     settings, pictures, targets_s = protocol.trials, dict[str, Picture](), []
     in_blocks, n_back = settings.n_images > 1, N_BACK.get(protocol.task_kind, 0)
-    for name in files if in_blocks else ():
-        check_enough(protocol, name, files[name])
+    for name, own in files.items():
+        condition = protocol.conditions[name]
+        box = Box.centred(*(condition.size_deg or settings.size_deg), condition.centre_deg)
+        pictures |= {f"{name}/{file}": Photo(file, box, colour=settings.colour) for file in own}
+        if in_blocks:
+            check_enough(protocol, name, own)
     decks = {name: Deck(own, rng) for name, own in files.items()}
     places = [i for i, trial in enumerate(trials) if trial.trial_type != BLANK]
     probed = probed_blocks(protocol, [trials[i].trial_type for i in places], run, rng) if in_blocks else set()
@@ -142,14 +148,13 @@ def _deal(
     dealt: list[str] = []
     for number, i in enumerate(places):
         name, onset_s = trials[i].trial_type, trials[i].onset_s or 0.0
-        place: int | None = 0
+        before, place = dealt, None
         if in_blocks or not n_back or i not in again:
             dealt, place = deal_block(protocol, decks[name], settings.n_images, number in probed, rng)
+        if not in_blocks and dealt == before:  # also across a blank
+            place = 0
         if place is not None:
             targets_s.append(onset_s + place * (settings.on_s + settings.off_s))
-        condition = protocol.conditions[name]
-        box = Box.centred(*(condition.size_deg or settings.size_deg), condition.centre_deg)
-        pictures |= {f"{name}/{file}": Photo(file, box, colour=settings.colour) for file in dealt}
         frames = [(f"{name}/{file}",) for file in dealt]
         phase = flashes(frames, settings.on_s, settings.off_s * in_blocks, settings.trial_s)
         columns = {"stim_files" if in_blocks else "stim_file": SEPARATOR.join(dealt)}

@@ -99,6 +99,8 @@ class Floc(Scanned):
             raise ValueError("categories has none to show.")
         if self.blocks.n_blocks < (least := len(self.shown) + max(self.blocks.n_extra_blanks + 1, 2)):
             raise ValueError(f"blocks.n_blocks leaves a category out. Use at least {least}.")
+        if self.task_kind == "one-back" and not self.blocks.off_s:
+            raise ValueError("a repeat cannot be seen without a gap. Set blocks.off_s.")
         if self.task_kind == "oddball" and any(self.images.oddballs in own for own in self.shown.values()):
             raise ValueError(f"the oddball task cannot have blocks of {self.images.oddballs} images too.")
         return self

@@ -2,6 +2,7 @@
 
 import math
 from collections import Counter
+from dataclasses import replace
 
 import numpy as np
 from pydantic import Field
@@ -11,6 +12,7 @@ from striate.protocols.designs.slots import Slots, fill_slots
 from striate.protocols.designs.tasks import scanner_schedule
 from striate.protocols.errors import StriateError
 from striate.protocols.geometry import Box
+from striate.protocols.ordering import digest
 from striate.protocols.pictures import Photo
 from striate.protocols.protocol import Degrees, Scanned
 from striate.protocols.schedule import Schedule, Trial
@@ -67,10 +69,12 @@ def natural_images_schedule(protocol: NaturalImages, occasion: Occasion) -> Sche
             f"Protocol {protocol.name} shows all its images in {len(runs)} runs; there is no more."
         )
     counts, box = Counter(runs[occasion.run - 1]), Box.square(protocol.images.size_deg)
-    pictures = {file: Photo(file, box, colour=protocol.images.colour, round=True) for _, file in counts}
+    pictures = {
+        file: Photo(file, box, colour=protocol.images.colour, round=True) for run in runs for _, file in run
+    }
     kinds = [
         Trial(file, protocol.trials.phases((file,)), columns={"stim_file": file, "set": name})
         for name, file in counts
     ]
     trials, duration_s = fill_slots(protocol, protocol.trials, kinds, np.array(list(counts.values())), rng)
-    return scanner_schedule(protocol, trials, pictures, duration_s, rng)
+    return replace(scanner_schedule(protocol, trials, pictures, duration_s, rng), series=digest(runs))

@@ -13,6 +13,7 @@ from striate.protocols.designs.psychophysics import CategoryOddity, Dissimilarit
 from striate.protocols.designs.synths import Family
 from striate.protocols.errors import StriateError
 from striate.protocols.geometry import Box, text_box
+from striate.protocols.ordering import digest
 from striate.protocols.pictures import Photo, Picture, Words
 from striate.protocols.schedule import BREAK, STIMULUS_TRACK, Phase, Retries, Scene, Schedule, Trial
 from striate.protocols.tables import MISSING
@@ -30,6 +31,18 @@ class Choice(NamedTuple):
     """One for each place."""
     correct: int | None
     columns: dict[str, str | float]
+
+
+class Cell[Kind](NamedTuple):
+    """One of the kinds of trial over which the series is balanced."""
+
+    kind: Kind
+    name: tuple[str, ...]
+    files: list[str]
+
+
+def _cells(families: list[Family]) -> list[Cell[Family]]:
+    return [Cell(own, (own.name, own.layer, own.grid), [own.natural, *own.synths]) for own in families]
 
 
 def _pick(files: Sequence[str], n: int, rng: np.random.Generator) -> list[str]:
@@ -52,7 +65,7 @@ def oddity_schedule(protocol: Oddity, occasion: Occasion) -> Schedule:
         return Choice(f"{family.layer}_{family.grid}", files, place + 1, columns)
 
     families = protocol.images.families(occasion.stimuli, 2)
-    return _block(protocol, occasion, families, 3, choice, _ring(protocol.places), 3)
+    return _block(protocol, occasion, _cells(families), 3, choice, _ring(protocol.places), 3)
 
 
 def category_oddity_schedule(protocol: CategoryOddity, occasion: Occasion) -> Schedule:
@@ -74,7 +87,7 @@ def category_oddity_schedule(protocol: CategoryOddity, occasion: Occasion) -> Sc
             usual, files, place + 1, {"category": usual, "odd_category": odd, "odd_place": place + 1}
         )
 
-    pairs = list(permutations(sorted(members), 2))
+    pairs = [Cell(pair, pair, members[pair[0]]) for pair in permutations(sorted(members), 2)]
     return _block(protocol, occasion, pairs, 3, choice, _ring(protocol.places), 3)
 
 
@@ -89,15 +102,15 @@ def dissimilarity_schedule(protocol: Dissimilarity, occasion: Occasion) -> Sched
 
     x, y = map(abs, protocol.places.centre_deg)
     families = protocol.images.families(occasion.stimuli, 4)
-    return _block(protocol, occasion, families, 8, choice, [(-x, y), (-x, -y), (x, y), (x, -y)], 2)
+    return _block(protocol, occasion, _cells(families), 8, choice, [(-x, y), (-x, -y), (x, y), (x, -y)], 2)
 
 
-def _block[Cell](
+def _block[Kind](
     protocol: Oddity | CategoryOddity | Dissimilarity,
     occasion: Occasion,
-    cells: Sequence[Cell],
+    cells: Sequence[Cell[Kind]],
     n_variants: int,
-    choice: Callable[[Cell, int, np.random.Generator], Choice],
+    choice: Callable[[Kind, int, np.random.Generator], Choice],
     centres_deg: list[tuple[float, float]],
     n_choices: int,
 ) -> Schedule:
@@ -124,7 +137,7 @@ def _block[Cell](
         order = occasion.series_rng(protocol, "lap", lap).permutation(n_cells)
         # Cells and variants both cycle; slipping by one cell whenever they realign pairs each with each.
         cell = cells[order[(within + within // math.lcm(n_cells, n_variants)) % n_cells]]
-        asked = choice(cell, within % n_variants, occasion.series_rng(protocol, "trial", index))
+        asked = choice(cell.kind, within % n_variants, occasion.series_rng(protocol, "trial", index))
         own = {
             f"{file}@{place}": Photo(file, box, colour=images.colour)
             for place, (file, box) in enumerate(zip(asked.files, boxes, strict=True), start=1)
@@ -143,7 +156,16 @@ def _block[Cell](
         )
     gate = protocol.gate
     retries = Retries(gate.pause_s, gate.max_attempts, gate.recalibrate_after)
-    return Schedule({STIMULUS_TRACK: tuple(trials)}, shown(pictures, trials), REST, None, retries)
+    files_used = dict.fromkeys(file for cell in cells for file in cell.files)
+    return Schedule(
+        {STIMULUS_TRACK: tuple(trials)},
+        shown(pictures, trials),
+        REST,
+        None,
+        retries,
+        pool=tuple(Photo(file, boxes[0], colour=images.colour) for file in files_used),
+        series=digest(occasion.seed, settings.n_trials, [cell.name for cell in cells]),
+    )
 
 
 def _phases(

@@ -26,7 +26,7 @@ class Listed(Settings):
     def rows(self, stimuli: Path) -> list[dict[str, str]]:
         rows = listed_images(stimuli, self.folder)
         self._check_present(stimuli, rows, "class", self.classes)
-        return [row for row in rows if row["class"] in (self.classes or {row["class"]} - {MISSING})]
+        return [row for row in rows if not self.classes or row["class"] in self.classes]
 
     def _check_present(
         self, stimuli: Path, rows: list[dict[str, str]], column: str, wanted: tuple[str, ...]

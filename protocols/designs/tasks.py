@@ -8,12 +8,12 @@ import numpy as np
 
 from striate.protocols.designs.common import REST, RIGHT, WRONG, mark, marks, shown
 from striate.protocols.errors import StriateError
-from striate.protocols.pictures import Picture
+from striate.protocols.pictures import Photo, Picture
 from striate.protocols.protocol import Scanned
 from striate.protocols.schedule import STIMULUS_TRACK, TASK_TRACK, Phase, Scene, Schedule, Staircase, Trial
 
 _SOONEST_S = 0.1
-"""A press sooner than this after a repeat cannot be an answer to it."""
+"""A press sooner than this after a target cannot be an answer to it."""
 _DIMMED = 0.6
 """The brightness of the lighter interval."""
 
@@ -28,13 +28,18 @@ def scanner_schedule(
     class_sets: Mapping[str, tuple[str, ...]] | None = None,
     never_adjacent: tuple[tuple[str, str], ...] = (),
 ) -> Schedule:
-    """`probes` are the task's targets, where the design places them itself."""
+    """`probes` are the task's targets, where the design places them itself.
+
+    `pictures` include those that only other runs show.
+    """
     pictures, staircase = {**pictures, **marks(protocol.fixation)}, None
     if protocol.task_kind == "staircase":
         probes, own, staircase = _two_intervals(protocol, duration_s, rng)
         pictures |= own
     elif protocol.task_kind == "colour-change" and probes is None:
         probes = [colour_change(protocol, onset_s) for onset_s in _random_times(protocol, duration_s, rng)]
+    elif not probes and protocol.task.per_block and protocol.task_kind != "none":
+        raise StriateError(f"Protocol {protocol.name} is too short to hold a target. Raise task.per_block.")
     probes = sorted(probes or (), key=lambda probe: probe.onset_s or 0.0)
     return Schedule(
         {STIMULUS_TRACK: tuple(trials), TASK_TRACK: tuple(probes)},
@@ -44,13 +49,19 @@ def scanner_schedule(
         class_sets=class_sets or {},
         never_adjacent=never_adjacent,
         staircase=staircase,
+        pool=tuple(picture for picture in pictures.values() if isinstance(picture, Photo)),
     )
 
 
 def target(name: str, onset_s: float, scene: Scene, shown_s: float, response_s: float) -> Trial:
-    """Any button answers it, from when it has gone until `response_s` after it came."""
-    phases = (Phase(shown_s, (scene,)), Phase(response_s - shown_s, response="accept"))
-    return Trial(name, phases, round(onset_s, 9))
+    """Any button answers it, from as soon as anyone could until `response_s` after it came."""
+    deaf_s = min(shown_s, _SOONEST_S)
+    phases = (
+        Phase(deaf_s, (scene,)),
+        Phase(shown_s - deaf_s, (scene,), response="accept"),
+        Phase(response_s - shown_s, response="accept"),
+    )
+    return Trial(name, tuple(phase for phase in phases if phase.duration_s), round(onset_s, 9))
 
 
 def colour_change(protocol: Scanned, onset_s: float) -> Trial:
@@ -71,8 +82,8 @@ def _random_times(protocol: Scanned, duration_s: float, rng: np.random.Generator
     task = protocol.task
     if task.every_s <= task.response_s:
         raise StriateError(f"Protocol {protocol.name}: task.every_s must be longer than task.response_s.")
-    n = int((duration_s - task.response_s) / task.every_s)
-    free_s = np.sort(rng.uniform(0, duration_s - (n + 1) * task.response_s, n))
+    n = max(int((duration_s - task.response_s) / task.every_s), 0)
+    free_s = np.sort(rng.uniform(0, max(duration_s - (n + 1) * task.response_s, 0), n))
     return [float(time_s) for time_s in (free_s + task.response_s * np.arange(1, n + 1)).round(3)]
 
 

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from striate.presentation.recover import recover
 from striate.protocols.schedule import Staircase
 from support.rehearsal import abort, rehearse
-from support.studies import make_study, records
+from support.studies import make_study, records, with_samples
 
 QUICK = {"screen": {"size_px": [320, 240], "refresh_hz": 30}}
 STAIRS = {"task": {"kind": "staircase"}, "blocks": {"n_sequences": 1, "block_s": 12, "rest_s": 6}}
@@ -101,3 +101,41 @@ def test_practice_needs_no_scanner_and_uses_up_no_run(tmp_path):
     assert seen.events.onset.tolist() == pytest.approx([0.5, 1.7, 2.9], abs=1e-4)
     assert seen.changes[0][1] == ("instructions",)
     assert rehearse(study).result.attempt.run.number == 1
+
+
+CUSTOM = """design = "custom"
+task = {{kind = "{}", every_s = 4.0, per_block = 0.2}}
+trials = {{n_each = 10, on_s = 0.5, gaps_s = [2.0], n_blanks = {}, size_deg = [4.0, 4.0]}}
+conditions = {{a.files = ["coffee.png"], b.files = ["rocket.png"]}}
+"""
+
+
+def test_a_quick_answer_is_a_hit_and_targets_between_stimuli_are_in_the_events(tmp_path):
+    rig = {"emulation": {"hit_rate": 0, "false_alarms_per_min": 0}}
+    study = with_samples(tmp_path, rig, own=CUSTOM.format("colour-change", 0))
+    onsets_s = task_rows(rehearse(study, "own", track=False)).onset
+    at = {at_s + 0.2: lambda seen: seen.keys.press(seen.clock.now(), 1) for at_s in onsets_s}
+    seen = rehearse(study, "own", run=1, at=at, track=False)
+    assert task_rows(seen).response_time.between(0.15, 0.25).all()
+    totals = seen.events[["n_probes", "n_hits", "n_false_alarms"]].sum().tolist()
+    assert totals == [len(onsets_s), len(onsets_s), 0]
+
+
+def test_a_repeat_across_a_blank_is_a_target(tmp_path):
+    seen = rehearse(with_samples(tmp_path, own=CUSTOM.format("one-back", 15)), "own", track=False)
+    shown = seen.events[seen.events.trial_type != "blank"]
+    repeats = shown[shown.stim_file == shown.stim_file.shift()]
+    assert len(repeats) > 4
+    assert task_rows(seen).onset.tolist() == pytest.approx(repeats.onset.tolist(), abs=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("protocol", "emulation", "reason"),
+    [
+        ("short", {"hit_rate": 0, "false_alarms_per_min": 300}, "answered no target"),
+        ("oddity", {"accuracy": 0}, "Check the buttons"),
+    ],
+)
+def test_meaningless_answers_are_reason_to_repeat(tmp_path, protocol, emulation, reason):
+    seen = rehearse(with_samples(tmp_path, QUICK | {"emulation": emulation}), protocol, track=False)
+    assert reason in " ".join(seen.log.repeat_because)
