@@ -32,7 +32,8 @@ def test_attempts_made_elsewhere_are_seen_and_a_fragment_never_displaces_a_whole
     assert "KEEP short, run 1, attempt 2" in shown(opened(study))
 
     rehearse(study, run=1, at={3.0: abort})
-    assert "Attempt 2 still counts" in shown(desk := opened(study))
+    desk = opened(study)
+    assert "Attempt 2 still counts" in shown(desk)
     desk.select(-1)
     desk.keep()
     assert (desk.items[0].standing, read_runlog(whole.events.with_suffix(".json")).attempt) == ("kept", 2)

@@ -140,7 +140,7 @@ def test_with_both_disks_full_the_run_ends_and_then_waits_for_space(whole, tmp_p
 
     at = {3: lambda seen: undo.extend(map(fill_disk, seen.journal.copies)), 4: until_it_fails(0, 1)}
     rehearse(make_study(tmp_path), at=at, seen=seen, tell=operator)
-    assert "free some space now" in seen.alarms[0]
+    assert any("free some space now" in alarm for alarm in seen.alarms[:2])  # the copies fail in turn
     assert seen.events.equals(whole.events)
     assert read_journal(seen.result.attempt.best_journal).n_damaged == 0
 

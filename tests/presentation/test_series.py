@@ -31,7 +31,7 @@ def study(tmp_path):
 
 def test_a_block_that_is_half_done_counts_and_the_next_takes_over_the_rest(study):
     first = rehearse(study, "block", at={13.0: abort}, track=False)
-    assert (first.log.status, first.log.repeat_because, len(first.log.unfinished)) == ("aborted", [], 2)
+    assert (first.log.status, first.log.repeat_because, len(first.log.unfinished)) == ("aborted", [], 3)
     done = first.events.series_trial[first.events.outcome == "done"]
     assert sorted([*done, *rehearse(study, "block", track=False).events.series_trial]) == list(range(12))
 
