@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 from PIL import Image
 from scipy.fft import irfft2, rfft2
 
@@ -17,7 +18,7 @@ from striate.protocols.images import Pixels
 _LUMA = np.array([19595, 38470, 7471]) / 65536
 """Rec. 601, as Pillow rounds it."""
 _ROUNDS = 200
-_PUSH = 0.9
+_FEEDBACK = 0.9
 
 
 @dataclass(frozen=True)
@@ -52,9 +53,12 @@ def likeness(image: Pixels, model: Pixels) -> Likeness:
     return Likeness(float(np.corrcoef(logs)[0, 1]), float(error))
 
 
+def _rescaled(spectrum: NDArray[np.complex128], amplitudes: Floats) -> NDArray[np.complex128]:
+    return np.asarray(spectrum * (amplitudes / np.maximum(np.abs(spectrum), 1e-12)))
+
+
 def _with_amplitudes(values: Floats, amplitudes: Floats) -> Floats:
-    spectrum = rfft2(values)
-    return np.asarray(irfft2(spectrum * (amplitudes / np.maximum(np.abs(spectrum), 1e-12)), values.shape))
+    return np.asarray(irfft2(_rescaled(rfft2(values), amplitudes), values.shape))
 
 
 def _with_histogram(values: Floats, levels: Floats) -> Floats:
@@ -66,16 +70,20 @@ def _with_histogram(values: Floats, levels: Floats) -> Floats:
 def match_image(image: Pixels, model: Pixels) -> Pixels:
     """Give `image` the luminance histogram of `model` exactly, and its Fourier amplitudes nearly.
 
-    The two are imposed in turn. Each round overshoots along the last one's move, which converges faster.
+    The two are imposed in turn. What the histogram does to the weaker frequencies is fed back against it,
+    since rounding to grey levels would otherwise drown them.
     """
     if image.shape[:2] != model.shape[:2]:
         raise StriateError(f"An image of {image.shape[:2]} pixels cannot match one of {model.shape[:2]}.")
     wanted = luminance(model)
     amplitudes, levels = np.abs(rfft2(wanted)), np.sort(wanted, axis=None)
-    current = previous = _with_amplitudes(luminance(image), amplitudes)
+    feedback = _FEEDBACK * np.minimum(1, np.median(amplitudes) / np.maximum(amplitudes, 1e-12))
+    current, owed = _with_amplitudes(luminance(image), amplitudes), np.zeros(amplitudes.shape, complex)
     for _ in range(_ROUNDS):
-        pushed = current + _PUSH * (current - previous)
-        current, previous = _with_amplitudes(_with_histogram(pushed, levels), amplitudes), current
+        found = rfft2(_with_histogram(current, levels)) - owed
+        spectrum = _rescaled(found, amplitudes)
+        owed = feedback * (spectrum - found)
+        current = irfft2(spectrum + owed, current.shape)
     return with_luminance(image, _with_histogram(current, levels))
 
 

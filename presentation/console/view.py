@@ -1,5 +1,6 @@
 """The console's text: lines, each with a style."""
 
+import textwrap
 from collections.abc import Iterator
 
 from striate.presentation.console.desk import Desk
@@ -13,7 +14,7 @@ Line = tuple[str, str]
 PLAIN, STRONG, QUIET = "", "bold", "ansibrightblack"
 GOOD, BAD, CAUTION = "bold ansigreen", "bold ansiwhite bg:ansired", "bold ansiyellow"
 _STYLES = {"to do": PLAIN, "running": STRONG, "kept": "ansigreen", "repeat?": CAUTION, "skipped": QUIET}
-_N_LISTED = 7
+_N_LISTED, _WIDTH = 7, 76
 
 
 def minutes(duration_s: float) -> str:
@@ -87,7 +88,7 @@ def _verdict(item: Item) -> Iterator[Line]:
         kept = "SET ASIDE" if item.earlier else "KEPT BY YOU" if item.decision == "kept" else "REPEAT"
         yield (BAD, f"{kept} {name}") if log.repeat_because else (GOOD, f"KEEP {name}")
         yield from ((CAUTION, f"  {reason}") for reason in log.repeat_because)
-        yield PLAIN, f"  {log.totals}"
+        yield from ((PLAIN, f"  {line}") for line in textwrap.wrap(log.totals, _WIDTH))
         yield from ((PLAIN, f"  {warning}") for warning in log.warnings if warning not in log.repeat_because)
     if item.earlier:
         yield STRONG, f"  Attempt {item.earlier.attempt} still counts."
