@@ -1,0 +1,33 @@
+"""The synths that ship with striate."""
+
+from itertools import combinations
+
+import numpy as np
+
+from striate.protocols.images import file_hash, read_image
+from striate.protocols.protocol import BUILTIN
+from striate.protocols.stimuli import read_catalogue
+from striate.synthesis.controls import likeness, luminance
+from striate.synthesis.samples import SAMPLES
+
+FOLDER = BUILTIN / "stimuli" / "synths"
+
+
+def test_the_set_is_small_credited_and_as_listed():
+    listed = {name: row["sha256"] for name, row in read_catalogue(FOLDER).items()}
+    assert listed == {path.name: file_hash(path) for path in FOLDER.rglob("*.png")}
+    assert sum(path.stat().st_size for path in FOLDER.iterdir()) < 5e6
+    credits = (FOLDER / "CREDITS.md").read_text("utf-8")
+    assert all(f"| {name} | {sample.credit} |" in credits for name, sample in SAMPLES.items())
+
+
+def test_each_photograph_has_two_matched_synths_that_differ():
+    spectra, pixels = [], []
+    for name in SAMPLES:
+        pair = [read_image(FOLDER / f"{name}_pool4_1x1_s{n}_matched.png") for n in (1, 2)]
+        found = [likeness(image, read_image(FOLDER / f"{name}_natural.png")) for image in pair]
+        assert [own.histogram_error for own in found] == [0, 0]
+        spectra += [own.spectrum_r for own in found]
+        pixels += [np.corrcoef(a, b)[0, 1] for a, b in combinations((luminance(x).ravel() for x in pair), 2)]
+    assert min(spectra) > 0.99
+    assert np.median(pixels) < 0.2
