@@ -55,7 +55,7 @@ class Room:
 def scanner_room(protocol: str, serial: str, rig: str = "") -> Iterator[Room]:
     """`protocol` holds the changes to occlusion-block that make `bench`; `serial` is the part on the port."""
     near, far = os.openpty()
-    with tempfile.TemporaryDirectory() as folder, virtual_screen() as display:
+    with tempfile.TemporaryDirectory() as folder, virtual_screen("1920x1200") as display:
         study = init_study(Path(folder, "study"))
         (study.protocols / "bench.toml").write_text(f'extends = "occlusion-block"\n{protocol}')
         study.rig_file.write_text(
