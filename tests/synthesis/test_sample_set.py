@@ -1,7 +1,5 @@
 """The synths that ship with striate."""
 
-from itertools import combinations
-
 import numpy as np
 
 from striate.protocols.images import file_hash, read_image
@@ -29,5 +27,5 @@ def test_each_photograph_has_two_matched_synths_that_differ():
         assert [own.histogram_error for own in found] == [0, 0]
         # The dark sky has few grey levels, and rounding to them outweighs its weakest frequencies.
         assert min(own.spectrum_r for own in found) > (0.98 if name == "hubble_deep_field" else 0.99)
-        pixels += [np.corrcoef(a, b)[0, 1] for a, b in combinations((luminance(x).ravel() for x in pair), 2)]
+        pixels.append(np.corrcoef([luminance(image).ravel() for image in pair])[0, 1])
     assert np.median(pixels) < 0.2
