@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from striate.cli import analysis_commands, run_commands, stimulus_commands, visit_commands
+from striate.cli import analysis_commands, import_commands, run_commands, stimulus_commands, visit_commands
 from striate.protocols.errors import StriateError
 
 app = typer.Typer(
@@ -18,6 +18,7 @@ app.add_typer(run_commands.app)
 app.add_typer(visit_commands.app)
 app.add_typer(stimulus_commands.app)
 app.add_typer(analysis_commands.app)
+app.add_typer(import_commands.app)
 
 
 def main() -> None:
