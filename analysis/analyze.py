@@ -18,6 +18,7 @@ from striate.analysis.report import write_report
 from striate.analysis.run_figures import design_figure, timing_figure
 from striate.analysis.scans import check_skips, log_of, why_left_out
 from striate.analysis.summary import Summary, read_summary, results_folder
+from striate.analysis.volumes import Header
 from striate.protocols.errors import StriateError
 from striate.protocols.files import replacing, write_json
 from striate.protocols.journal import read_journal
@@ -112,6 +113,7 @@ def _analyse_images(
         return
     job = prepare(study.root, summary.sub, summary.task, runs, options)
     image = job.scans[0].header
+    assert isinstance(image, Header)  # select_runs finds only NIfTI
     occlusion = any(scan.log and "occluded" in scan.log.class_sets for scan in job.scans)
     areas = read_areas(study, summary, image) if occlusion else {}
     fit = fit_job(job, summary.folder(study), None, options, tell)

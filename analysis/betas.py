@@ -13,8 +13,9 @@ from numpy.typing import NDArray
 from pydantic import BaseModel
 
 from striate.analysis.latency import Latency
+from striate.analysis.layouts import Layout, read_region, store_layout, stored_layout
 from striate.analysis.trials import Flags, Integers, Labels
-from striate.analysis.volumes import MAX_VALUES, Grid, Singles, Voxels, read_mask
+from striate.analysis.volumes import MAX_VALUES, Singles, Voxels
 from striate.protocols.errors import StriateError
 from striate.protocols.files import FORMAT_VERSION, check_format
 from striate.protocols.geometry import Floats
@@ -33,7 +34,13 @@ class RunFit(BaseModel, frozen=True):
     start_s: float
     n_trials: int
     inflation: float
-    """The median factor by which overlap and drift raise the variance of a trial's beta."""
+    """The median factor by which overlap, drift and confounds raise the variance of a trial's beta."""
+    confounds: list[str] = []
+    mean_motion_mm: float | None = None
+    """Framewise displacement."""
+    max_motion_mm: float | None = None
+    n_unsteady: int = 0
+    """The volumes that came before the signal settled."""
 
 
 class Provenance(BaseModel, frozen=True):
@@ -59,6 +66,13 @@ class Provenance(BaseModel, frozen=True):
     never_adjacent: list[tuple[str, str]]
     warnings: list[str]
     software: dict[str, str]
+    space: str = "native_nifti"
+    """The space and form of the images, as `--space` names them."""
+    preprocessing: list[str] = []
+    """Sentences that say what had been done to the images; none for raw ones."""
+    brain_masks: bool = False
+    """Whether the automatic mask was the intersection of those that came with the images."""
+    smooth_mm: float | None = None
 
     @property
     def n_trials(self) -> int:
@@ -82,13 +96,15 @@ class Betas:
     class_sets: dict[str, list[str]] = field(default_factory=dict)
     never_adjacent: list[tuple[str, str]] = field(default_factory=list)
     provenance: Provenance | None = None
+    layout: Layout | None = None
+    """What `voxels` index."""
 
 
-def write_labels(file: h5py.File, grid: Grid, provenance: Provenance, **arrays: NDArray[Any]) -> None:
+def write_labels(file: h5py.File, layout: Layout, provenance: Provenance, **arrays: NDArray[Any]) -> None:
     """Add everything but `betas` and `noise_sd`, which are written run by run."""
     for name, values in arrays.items():
         file[name] = values.astype(object).astype(h5py.string_dtype()) if values.dtype.kind == "U" else values
-    file["voxels"].attrs.update(shape=grid.shape, affine=grid.affine)
+    store_layout(file, layout)
     file["provenance"] = provenance.model_dump_json()
     file.attrs["format_version"] = FORMAT_VERSION
 
@@ -108,7 +124,7 @@ def _opened(path: Path) -> Iterator[h5py.File]:
 
 
 def read_betas(path: Path | str, mask: Path | str | None = None) -> Betas:
-    """Read a betas file, or only its units within `mask`, a NIfTI image on the grid that was fitted."""
+    """Read a betas file, or only its units within `mask`, a region on the grid or mesh that was fitted."""
     path = Path(path)
     with _opened(path) as file:
         for name in ("betas", "trial_type", "run"):
@@ -128,13 +144,12 @@ def read_betas(path: Path | str, mask: Path | str | None = None) -> Betas:
             return Betas(stored.astype(np.float32)[:], _text(per_trial["trial_type"]), per_trial["run"])
 
         provenance = validate(Provenance, orjson.loads(file["provenance"][()]), path)
-        voxels, place = file["voxels"][:], file["voxels"].attrs
+        voxels, layout = file["voxels"][:], stored_layout(file)
         if (len(voxels), *file["noise_sd"].shape) != (n := stored.shape[1], len(set(per_trial["run"])), n):
             raise StriateError(f"{path}: betas, run, voxels and noise_sd no longer match. {_EDITED}")
         inside = np.ones(len(voxels), bool)
         if mask:
-            grid = Grid(tuple(place["shape"].tolist()), place["affine"])
-            inside = read_mask(Path(mask), grid, path)[tuple(voxels.T)]
+            inside = read_region(Path(mask), layout, path)[tuple(voxels.T)]
             if not inside.any():
                 raise StriateError(f"{mask} holds none of the {len(voxels):,} units of {path}.")
         return Betas(
@@ -144,6 +159,7 @@ def read_betas(path: Path | str, mask: Path | str | None = None) -> Betas:
             class_sets=provenance.class_sets,
             never_adjacent=provenance.never_adjacent,
             provenance=provenance,
+            layout=layout,
             **per_trial,
         )
 

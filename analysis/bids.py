@@ -11,8 +11,9 @@ from striate.protocols.protocol import task_label
 from striate.protocols.study import label
 
 # Images that differ in any other entity (echo, space, ...) are versions of one acquisition.
-_RUN_ENTITIES = ("sub", "ses", "task", "acq", "ce", "dir", "run")
+RUN_ENTITIES = ("sub", "ses", "task", "acq", "ce", "dir", "run")
 _IMAGES = ("_bold.nii", "_bold.nii.gz")
+ANY_IMAGE = (*_IMAGES, "_bold.func.gii", "_bold.dtseries.nii")
 
 
 @dataclass(frozen=True)
@@ -23,10 +24,18 @@ class RunFiles:
     entities: dict[str, str]
     images: list[Path]
     events: Path | None
+    derivatives: Path | None = None
+    """The folder of prepared images that `images` come from."""
+    raw: Path | None = None
+    """The image that they were made from, if it is at hand."""
 
     @property
     def number(self) -> int:
         return int(text) if (text := self.entities.get("run", "")).isdecimal() else 1
+
+
+type Runs = dict[tuple[str, str], list[RunFiles]]
+"""By participant and task."""
 
 
 def entities(name: str) -> dict[str, str]:
@@ -35,6 +44,24 @@ def entities(name: str) -> dict[str, str]:
     if pairs.get("run", "").isdecimal():
         pairs["run"] = str(int(pairs["run"]))
     return pairs
+
+
+def in_order(pairs: dict[str, str]) -> tuple[str, ...]:
+    """A key that is equal for the files of one run. Padding puts run 10 after run 9."""
+    values = [pairs.get(key, "") for key in RUN_ENTITIES]
+    return tuple(value.zfill(40) if value.isdecimal() else value for value in values)
+
+
+def companions(image: Path, endings: Sequence[str]) -> list[Path]:
+    """The files beside `image` that are of its run and apply to it, in the order of `endings`."""
+    own = entities(image.name)
+    return [
+        path
+        for ending in endings
+        for path in sorted(image.parent.glob(f"sub-*{ending}"))
+        if in_order(pairs := entities(path.name.removesuffix(ending))) == in_order(own)
+        and pairs.items() <= own.items()
+    ]
 
 
 def inherited(root: Path, path: Path, suffix: str) -> list[Path]:
@@ -55,45 +82,46 @@ def sidecar_values(root: Path, image: Path) -> dict[str, Any]:
     }
 
 
-def _functional_files(root: Path) -> list[Path]:
+def _functional_files(root: Path, endings: tuple[str, ...]) -> list[Path]:
     paths = [*root.glob("sub-*/func/sub-*"), *root.glob("sub-*/ses-*/func/sub-*")]
     return sorted(
         path
         for path in paths
-        if path.name.endswith((*_IMAGES, "_events.tsv"))
+        if path.name.endswith((*endings, "_events.tsv"))
         and "task" in (pairs := entities(path.name))
         and pairs.get("part", "mag") == "mag"
     )
 
 
-def find_runs(root: Path) -> dict[tuple[str, str], list[RunFiles]]:
+def find_runs(root: Path, endings: tuple[str, ...] = _IMAGES) -> Runs:
     """Every run that has an image or events, by participant and task, in order of visit and number."""
     groups: dict[tuple[str, ...], list[Path]] = {}
-    for path in _functional_files(root):
-        pairs = entities(path.name)
-        values = [pairs.get(key, "") for key in _RUN_ENTITIES]
-        # Padding puts run 10 after run 9.
-        groups.setdefault(tuple(v.zfill(40) if v.isdecimal() else v for v in values), []).append(path)
+    for path in _functional_files(root, endings):
+        groups.setdefault(in_order(entities(path.name)), []).append(path)
     runs = []
     for _, paths in sorted(groups.items()):
-        images = [path for path in paths if path.name.endswith(_IMAGES)]
+        images = [path for path in paths if path.name.endswith(endings)]
         first = (images or paths)[0]
-        name = "_".join(part for part in first.name.split("_") if part.split("-")[0] in _RUN_ENTITIES)
+        name = "_".join(part for part in first.name.split("_") if part.split("-")[0] in RUN_ENTITIES)
         events = inherited(root, first, "events.tsv")
         runs.append(RunFiles(name, entities(name), images, events[-1] if events else None))
     used = {run.events for run in runs if run.images}
-    found: dict[tuple[str, str], list[RunFiles]] = {}
+    found: Runs = {}
     for run in runs:
         if run.images or run.events not in used:
             found.setdefault((run.entities["sub"], run.entities["task"]), []).append(run)
     return found
 
 
-def select_runs(root: Path, task: str | None, subs: Sequence[str]) -> dict[tuple[str, str], list[RunFiles]]:
+def select_runs(root: Path, task: str | None, subs: Sequence[str]) -> Runs:
     """`find_runs`, narrowed to a task and to participants where given, which must exist."""
+    return narrow_runs(find_runs(root), root, task, subs)
+
+
+def narrow_runs(found: Runs, root: Path, task: str | None, subs: Sequence[str]) -> Runs:
     if not root.is_dir():
         raise StriateError(f"{root} does not exist or is not a folder.")
-    if not (found := find_runs(root)):
+    if not found:
         raise StriateError(
             f"{root} holds no runs: nothing is named like sub-01/func/sub-01_task-x_bold.nii.gz."
         )

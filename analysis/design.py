@@ -11,6 +11,7 @@ from striate.analysis.ols import TrialModel, trial_model, variance_inflation
 from striate.analysis.scans import Scan
 from striate.analysis.trials import Trials
 from striate.protocols.errors import StriateError
+from striate.protocols.geometry import Floats
 from striate.protocols.regressors import drift_basis, trial_regressors
 
 Contrasts = Mapping[str, Mapping[str, float]]
@@ -29,7 +30,13 @@ class Design:
     contrasts: list[str]
     """Those whose conditions all occur in this run, in the order of `contrast_model`."""
     inflation: float
-    """The median factor by which overlap and drift raise the variance of a trial's beta."""
+    """The median factor by which overlap, drift and confounds raise the variance of a trial's beta."""
+
+
+def nuisance_basis(scan: Scan, *further: Floats) -> Floats:
+    """Orthonormal columns that span drift, the confounds and any `further` ones: (volumes, rank)."""
+    columns = [drift_basis(scan.n_volumes, scan.tr_s), scan.confounds / np.sqrt(scan.n_volumes), *further]
+    return np.asarray(orth(np.hstack(columns), rcond=1e-6))
 
 
 def make_design(scan: Scan, lag_s: float, contrasts: Contrasts) -> Design:
@@ -40,14 +47,15 @@ def make_design(scan: Scan, lag_s: float, contrasts: Contrasts) -> Design:
     trials, edges = scan.trials[seen], regressors[:, ~seen]
     # What little of the other trials' responses the run holds must not be credited to their neighbours.
     edges = edges[:, np.abs(edges).max(axis=0) > 0.01 * np.abs(regressors).max()]
-    nuisance = orth(np.hstack([drift_basis(scan.n_volumes, scan.tr_s), edges]), rcond=1e-6)
+    nuisance = nuisance_basis(scan, edges)
     regressors = regressors[:, seen]
+    fewer = f" Or take fewer than these {len(scan.confound_names)} confounds." * bool(scan.confound_names)
     if not len(trials):
         raise StriateError(f"{scan.events} has no trial within the {times_s[-1]:g} s of {scan.header.path}.")
     if scan.n_volumes - len(trials) - nuisance.shape[1] < _MIN_DOF:
         raise StriateError(
             f"{scan.events} has {len(trials)} trials, too many to fit one by one to {scan.n_volumes} volumes "
-            f"with {nuisance.shape[1]} drift terms. List each block as one row."
+            f"with {nuisance.shape[1]} nuisance terms. List each block as one row.{fewer}"
         )
     inflation = variance_inflation(regressors, nuisance)
     if inflation.max() > _MAX_INFLATION:
@@ -55,6 +63,7 @@ def make_design(scan: Scan, lag_s: float, contrasts: Contrasts) -> Design:
         raise StriateError(
             f"{scan.events}: the responses to the trials on lines {', '.join(map(str, lines[:6]))} cannot be "
             "told from each other or from drift. Delete repeated rows, and join trials that nearly coincide."
+            + fewer
         )
 
     names = np.unique(trials.trial_type).tolist()

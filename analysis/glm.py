@@ -8,16 +8,18 @@ import h5py
 import numpy as np
 
 from striate.analysis.betas import Provenance, write_labels
-from striate.analysis.bids import RunFiles, select_runs
+from striate.analysis.bids import RunFiles
+from striate.analysis.confounds import check_patterns
 from striate.analysis.contrasts import fit_contrasts
 from striate.analysis.design import Contrasts, Design, make_design
+from striate.analysis.fmriprep import find_input
 from striate.analysis.latency import Latency, estimate_latency
+from striate.analysis.layouts import Layout, map_files, write_map
 from striate.analysis.ols import fit_trials
 from striate.analysis.options import GlmOptions
 from striate.analysis.provenance import describe_fit
 from striate.analysis.scans import Job, check_skips, open_scans, why_left_out
 from striate.analysis.series import Series, load_series
-from striate.analysis.volumes import Grid, write_image
 from striate.localizers.mapping import SURROUND, TARGET
 from striate.protocols.errors import StriateError
 from striate.protocols.files import replacing
@@ -37,7 +39,7 @@ _CONTRASTS: Contrasts = {
 class GlmResult:
     betas: Path
     maps: dict[str, Path]
-    """`mask`, `mean`, `r2`, and a t map under each contrast's name."""
+    """`mask`, `mean`, `r2`, and a t map under each contrast's name. Of a GIFTI pair, the left file."""
     provenance: Provenance
     dof: dict[str, int]
     """Of each t map."""
@@ -50,15 +52,17 @@ def fit_glm(
     *,
     subs: Sequence[str] = (),
     mask: Path | str | None = None,
+    derivatives: Path | str | None = None,
     tell: Callable[[str], None] = lambda message: None,
     **options: object,
 ) -> list[GlmResult]:
     """Fit `task` for each of `subs`, or for everyone, writing into `out`. `options` are `GlmOptions`.
 
-    The images are fitted as they are: nothing corrects motion or slice timing.
+    With `derivatives`, the images and confounds come from that folder, and the events from `bids`.
+    Nothing here corrects motion or slice timing.
     """
-    root, settings = Path(bids), validate(GlmOptions, options, "glm")
-    found = select_runs(root, task, subs)
+    settings = validate(GlmOptions, options, "glm")
+    root, found = find_input(Path(bids), task, subs, Path(derivatives) if derivatives else None)
     check_skips([run for runs in found.values() for run in runs], settings.skip)
     jobs = [prepare(root, sub, name, runs, settings) for (sub, name), runs in found.items()]
     if not any(job.scans for job in jobs):
@@ -79,6 +83,10 @@ def prepare(root: Path, sub: str, task: str, runs: Sequence[RunFiles], options: 
     scans = open_scans(root, kept, options) if kept else []
     for scan in scans:
         make_design(scan, options.latency_s or 0.0, {})
+    if scans:
+        notes += check_patterns(
+            {scan.name: scan.confounds_file.available for scan in scans}, options.confounds
+        )
     return Job(sub, task, scans, notes)
 
 
@@ -88,14 +96,15 @@ def fit_job(
     stem, grid = f"sub-{job.sub}_task-{job.task}", job.scans[0].header.grid
     out.mkdir(parents=True, exist_ok=True)
     tell(f"sub-{job.sub}: reading {len(job.scans)} runs")
-    with load_series(job.scans, mask) as series, replacing(betas := out / f"{stem}_betas.h5") as draft:
+    betas = out / f"{stem}_betas.h5"
+    with load_series(job.scans, mask, options.smooth_mm) as series, replacing(betas) as draft:
         if options.latency_s is None:
             latency = estimate_latency([run.lags for run in series.runs])
         else:
             latency = Latency(used_s=options.latency_s, status="given")
         designs = [make_design(scan, latency.used_s, _CONTRASTS) for scan in job.scans]
         provenance = describe_fit(job, series, designs, latency, mask, options)
-        tell(f"sub-{job.sub}: fitting {provenance.n_units:,} voxels")
+        tell(f"sub-{job.sub}: fitting {provenance.n_units:,} units")
         with h5py.File(draft, "w") as file:
             values, dof = _fit(series, designs, file)
             trials = [design.trials for design in designs]
@@ -150,14 +159,13 @@ def _fit(series: Series, designs: list[Design], file: h5py.File) -> tuple[dict[s
 
 
 def _write_maps(
-    out: Path, stem: str, grid: Grid, series: Series, values: dict[str, Floats]
+    out: Path, stem: str, layout: Layout, series: Series, values: dict[str, Floats]
 ) -> dict[str, Path]:
     suffixes = {"mask": "desc-fitted_mask", "mean": "stat-mean_boldmap", "r2": "stat-r2_statmap"}
     suffixes |= {name: f"contrast-{name}_stat-t_statmap" for name in _CONTRASTS}
-    paths = {name: out / f"{stem}_{suffix}.nii.gz" for name, suffix in suffixes.items()}
-    write_image(paths["mask"], grid, grid.fill(series.voxels, np.ones(len(series.voxels), bool)))
-    for name, map_values in {"mean": series.mean, **values}.items():
-        write_image(paths[name], grid, grid.fill(series.voxels, np.asarray(map_values, np.float32)))
+    bases = {name: out / f"{stem}_{suffix}" for name, suffix in suffixes.items()}
     for name in _CONTRASTS.keys() - values.keys():  # an earlier fit's, which these betas would contradict
-        paths.pop(name).unlink(missing_ok=True)
-    return paths
+        for path in map_files(layout, bases[name]):
+            path.unlink(missing_ok=True)
+    maps = {"mask": np.ones(len(series.voxels), bool), "mean": series.mean, **values}
+    return {name: write_map(layout, bases[name], series.voxels, own)[0] for name, own in maps.items()}

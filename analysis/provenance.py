@@ -10,6 +10,8 @@ from striate.analysis.latency import Latency
 from striate.analysis.options import GlmOptions
 from striate.analysis.scans import Job
 from striate.analysis.series import Series
+from striate.analysis.versions import version_of
+from striate.analysis.volumes import Header
 from striate.protocols.files import software_versions
 from striate.protocols.regressors import HIGH_PASS_HZ
 from striate.protocols.tables import MISSING
@@ -32,8 +34,12 @@ def describe_fit(
             start_s=scan.start_s,
             n_trials=len(design.trials),
             inflation=round(design.inflation, 2),
+            confounds=scan.confound_names,
+            mean_motion_mm=None if scan.motion_mm is None else scan.motion_mm[1:].mean().round(4),
+            max_motion_mm=None if scan.motion_mm is None else scan.motion_mm.max().round(4),
+            n_unsteady=parked.n_unsteady,
         )
-        for scan, number, design in zip(job.scans, numbers, designs, strict=True)
+        for scan, number, design, parked in zip(job.scans, numbers, designs, series.runs, strict=True)
     ]
     logs = [scan.log for scan in job.scans if scan.log and options.condition_column == "trial_type"]
     class_sets: dict[str, list[str]] = {}
@@ -59,7 +65,20 @@ def describe_fit(
         never_adjacent=list(dict.fromkeys(pair for log in logs for pair in log.never_adjacent)),
         warnings=list(_warnings(job, runs, latency, series.n_dropped)),
         software=software_versions("scipy", "nibabel"),
+        space=version_of(job.scans[0].header.path),
+        preprocessing=_once({scan.name: scan.preprocessing for scan in job.scans}),
+        brain_masks=not mask and any(scan.brain_mask for scan in job.scans),
+        smooth_mm=options.smooth_mm or None,
     )
+
+
+def _once(by_run: dict[str, list[str]]) -> list[str]:
+    """Each sentence once, naming its runs unless it holds for all."""
+    sentences = []
+    for sentence in dict.fromkeys(sentence for own in by_run.values() for sentence in own):
+        names = [name for name, own in by_run.items() if sentence in own]
+        sentences.append(sentence if len(names) == len(by_run) else f"{', '.join(names)}: {sentence}")
+    return sentences
 
 
 def _warnings(job: Job, runs: list[RunFit], latency: Latency, n_dropped: int) -> Iterator[str]:
@@ -71,12 +90,20 @@ def _warnings(job: Job, runs: list[RunFit], latency: Latency, n_dropped: int) ->
             "Check its onsets, and that it is the right image."
         )
     yield from job.notes
+    yield from _once({scan.name: scan.warnings for scan in job.scans})
+    for run in runs:
+        if run.n_unsteady > sum(name.startswith("non_steady_state") for name in run.confounds):
+            yield (
+                f"The first {run.n_unsteady} volumes of {run.name} came before the signal settled, "
+                "and were replaced by the next one."
+            )
     for name, count in Counter(name for scan in job.scans for name in scan.unmodelled).items():
         yield f"{count} rows of the events are {name!r}, and are left as baseline."
     if n_outside := sum(len(scan.trials) for scan in job.scans) - sum(run.n_trials for run in runs):
         yield f"{n_outside} trials have no betas, because their responses fall outside their runs."
     if n_dropped:
-        yield f"{n_dropped:,} voxels are constant, NaN or not above zero, and are left out."
+        kind = "voxels" if isinstance(job.scans[0].header, Header) else "units"
+        yield f"{n_dropped:,} {kind} are constant, NaN or not above zero, and are left out."
     if (inflation := max(run.inflation for run in runs)) > _HIGH_INFLATION:
         yield (
             f"Trials overlap so much that the variance of a beta is raised {inflation:,.0f} times. "

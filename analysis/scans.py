@@ -1,22 +1,26 @@
 """A participant's runs, with image, events and log checked against each other before any fit."""
 
-import math
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
-from striate.analysis.bids import RunFiles, entities, sidecar_values
+from striate.analysis import fmriprep
+from striate.analysis.bids import RunFiles, companions, entities
+from striate.analysis.confounds import ENDINGS, NONE, Confounds, read_confounds
+from striate.analysis.layouts import Image, open_image
 from striate.analysis.options import GlmOptions
+from striate.analysis.timing import repetition_time, seconds, usable_volumes
 from striate.analysis.trials import Trials, read_trials
+from striate.analysis.versions import SKIP_ADVICE, choose_images
 from striate.analysis.volumes import Header, read_header
 from striate.protocols.errors import StriateError, suggestion
 from striate.protocols.geometry import Floats
 from striate.protocols.runlog import RunLog, read_runlog
 
 SIMULATED_KEY = "StriateSimulation"
-_TR_TOLERANCE = 1e-3
 _MIN_VOLUMES = 10
 
 
@@ -26,7 +30,7 @@ class Scan:
 
     name: str
     number: int
-    header: Header
+    header: Image
     n_volumes: int
     """Those to fit: fewer than the image's if the run was cut short."""
     tr_s: float
@@ -38,6 +42,26 @@ class Scan:
     """The labels of the events that are not trials."""
     log: RunLog | None
     simulated: bool
+    confounds_file: Confounds
+    brain_mask: Path | None
+    """The one that came with a prepared image."""
+    preprocessing: list[str]
+    """Sentences that say what was done to the image; none if it is raw."""
+    warnings: list[str]
+
+    @property
+    def confounds(self) -> Floats:
+        """(volumes, columns), each with mean 0 and SD 1."""
+        return self.confounds_file.values
+
+    @property
+    def confound_names(self) -> list[str]:
+        return self.confounds_file.names
+
+    @property
+    def motion_mm(self) -> Floats | None:
+        """Framewise displacement, (volumes,); None if it is unknown."""
+        return self.confounds_file.motion_mm
 
     @property
     def times_s(self) -> Floats:
@@ -85,7 +109,8 @@ def why_left_out(run: RunFiles, skip: Sequence[str]) -> str | None:
 
 def open_scans(root: Path, runs: Sequence[RunFiles], options: GlmOptions) -> list[Scan]:
     """Read the headers and events of one participant's `runs`, refusing any that disagree."""
-    scans = [_open(root, run, options) for run in runs]
+    chosen = choose_images(runs, options.space)
+    scans = [_open(root, run, images, options) for run, images in zip(runs, chosen, strict=True)]
     first = scans[0]
     for scan in scans[1:]:
         first.header.grid.check(scan.header.grid, first.header.path, scan.header.path)
@@ -98,23 +123,20 @@ def open_scans(root: Path, runs: Sequence[RunFiles], options: GlmOptions) -> lis
     return scans
 
 
-def _open(root: Path, run: RunFiles, options: GlmOptions) -> Scan:
-    if not run.images:
-        raise StriateError(
-            f"{run.events} has no image. Put {run.name}_bold.nii.gz beside it, or skip the run "
-            "(--skip, or skip_runs in study.toml)."
-        )
-    if len(run.images) > 1:
-        raise StriateError(
-            f"{run.images[0]} and {run.images[1].name} are versions of one run. Keep one of them there."
-        )
+def _open(root: Path, run: RunFiles, images: list[Path], options: GlmOptions) -> Scan:
     if run.events is None:
+        where = f"in {root}" if run.derivatives else "beside it"
+        raise StriateError(f"{images[0]} has no events. Put {run.name}_events.tsv {where}, {SKIP_ADVICE}")
+    header, log = open_image(images), log_of(run)
+    if options.smooth_mm and not isinstance(header, Header):
         raise StriateError(
-            f"{run.images[0]} has no events. Put {run.name}_events.tsv beside it, or skip the run "
-            "(--skip, or skip_runs in study.toml)."
+            f"{header.path} lies on a surface, and --smooth-mm is for volumes. Smooth it first with "
+            "Connectome Workbench (wb_command -metric-smoothing for GIFTI, -cifti-smoothing for CIFTI)."
         )
-    header, values, log = read_header(run.images[0]), sidecar_values(root, run.images[0]), log_of(run)
-    tr_s = _repetition_time(header, _seconds(values, "RepetitionTime", header), log)
+    raw, values = fmriprep.raw_values(root, run, header.path), fmriprep.image_values(root, run, header.path)
+    prepared = fmriprep.preparation(run, header.path, values)
+    tr_s = repetition_time(header, values, raw, log, fmriprep.by_fmriprep(run))
+    values = {key: raw[key] for key in ("StartTime", SIMULATED_KEY) if key in raw} | values
     trials, unmodelled = read_trials(
         run.events,
         column=options.condition_column,
@@ -123,8 +145,9 @@ def _open(root: Path, run: RunFiles, options: GlmOptions) -> Scan:
         own=log is not None,
     )
     if log and isinstance(mark := values.get(SIMULATED_KEY), dict) and mark.get("attempt") != log.attempt:
-        raise StriateError(f"{header.path} was simulated from another attempt. Run striate simulate again.")
-    n_volumes = _usable_volumes(root, run, header, log) if log else header.n_volumes
+        again = "striate simulate again" + ", and then preprocess it" * bool(run.derivatives)
+        raise StriateError(f"{header.path} was simulated from another attempt. Run {again}.")
+    n_volumes = usable_volumes(root, run, header, log) if log else header.n_volumes
     if n_volumes < _MIN_VOLUMES:
         raise StriateError(f"{header.path} has {n_volumes} usable volumes; a fit needs {_MIN_VOLUMES}.")
     # A run that was cut short may have logged trials after the scanner stopped.
@@ -139,57 +162,40 @@ def _open(root: Path, run: RunFiles, options: GlmOptions) -> Scan:
             f"{run.events}, line {trials.line[trials.duration_s.argmax()]} has the duration "
             f"{trials.duration_s.max():g} s, far longer than the run. Write it in seconds."
         )
-    start_s = _seconds(values, "StartTime", header) or 0.0
     return Scan(
-        run.name,
-        run.number,
-        header,
-        n_volumes,
-        tr_s,
-        start_s,
-        trials,
-        run.events,
-        unmodelled,
-        log,
-        SIMULATED_KEY in values,
+        name=run.name,
+        number=run.number,
+        header=header,
+        n_volumes=n_volumes,
+        tr_s=tr_s,
+        start_s=seconds(values, "StartTime", header) or 0.0,
+        trials=trials,
+        events=run.events,
+        unmodelled=unmodelled,
+        log=log,
+        simulated=SIMULATED_KEY in values,
+        confounds_file=_confounds(header, n_volumes, options.confounds),
+        brain_mask=fmriprep.brain_mask(header.path) if isinstance(header, Header) else None,
+        preprocessing=prepared.steps,
+        warnings=[*prepared.warnings, *_length_warnings(run, header)],
     )
 
 
-def _seconds(values: dict[str, object], key: str, header: Header) -> float | None:
-    if (value := values.get(key)) is None:
-        return None
-    if isinstance(value, bool) or not isinstance(value, int | float) or not 0 <= value <= 60:
-        raise StriateError(
-            f"The sidecar of {header.path} gives {key} as {value!r}. "
-            "Write seconds, without quotes, such as 2.0."
-        )
-    return float(value)
+def _confounds(header: Image, n_volumes: int, patterns: tuple[str, ...] | None) -> Confounds:
+    if paths := companions(header.path, ENDINGS):
+        if patterns != (NONE,):
+            return read_confounds(paths[0], header.n_volumes, patterns, n_volumes)
+        # Motion is still worth knowing, but a file that is not used must not stop the fit.
+        with suppress(StriateError):
+            return read_confounds(paths[0], header.n_volumes, (), n_volumes)
+    return Confounds.empty(n_volumes)
 
 
-def _repetition_time(header: Header, sidecar_s: float | None, log: RunLog | None) -> float:
-    sources = {"its sidecar": sidecar_s, "its header": header.tr_s, "the run's log": log and log.timing.tr_s}
-    stated = {source: tr_s for source, tr_s in sources.items() if tr_s}
-    if not (sidecar_s or header.tr_s):
-        raise StriateError(f"{header.path} states no TR. Give RepetitionTime in its _bold.json sidecar.")
-    (first, tr_s), *others = stated.items()
-    for source, other_s in others:
-        if not math.isclose(tr_s, other_s, rel_tol=_TR_TOLERANCE):
-            raise StriateError(
-                f"{header.path} has a TR of {tr_s:g} s by {first}, but {other_s:g} s by {source}. "
-                "Correct the wrong one, or check that this is the run's image."
-            )
-    # Logged onsets count volumes of the log's TR, so a TR rounded otherwise would let them drift.
-    return log.timing.tr_s if log and log.timing.verified else tr_s
-
-
-def _usable_volumes(root: Path, run: RunFiles, header: Header, log: RunLog) -> int:
-    timing, extra = log.timing, header.n_volumes - log.timing.n_volumes
-    # When a run is cut short the scanner may go on unlogged, or stop within a volume that it announced.
-    explained = extra == 0 or (not log.complete and extra >= -1)
-    if timing.verified and timing.offset_volumes is None and not explained:
-        raise StriateError(
-            f"{header.path} has {header.n_volumes} volumes, but the pulses account for {timing.n_volumes}, "
-            "so its onsets are in doubt. State how many stored volumes precede the first pulse (0 if the "
-            f"difference is at the end): striate amend {root} {run.name} --offset N"
-        )
-    return header.n_volumes if log.complete else min(header.n_volumes, int(timing.recorded_s / timing.tr_s))
+def _length_warnings(run: RunFiles, header: Image) -> list[str]:
+    with suppress(StriateError):  # the raw image is not needed, and may be a mere placeholder
+        if run.raw and (n_raw := read_header(run.raw).n_volumes) != header.n_volumes:
+            return [
+                f"{header.path.name} has {header.n_volumes} volumes, but the raw image has {n_raw}. "
+                "If the first ones were removed, its StartTime must count them."
+            ]
+    return []

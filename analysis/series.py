@@ -7,21 +7,26 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 import numpy as np
+from numpy.typing import NDArray
 
+from striate.analysis.design import nuisance_basis
 from striate.analysis.latency import MAX_UNITS, LagProducts, lag_products
+from striate.analysis.layouts import read_region, read_units
 from striate.analysis.scans import Scan
+from striate.analysis.smoothing import smooth
 from striate.analysis.trials import Flags, Integers
-from striate.analysis.volumes import Singles, Voxels, all_voxels, read_mask, read_series
+from striate.analysis.volumes import Grid, Singles, Voxels
 from striate.protocols.errors import StriateError
-from striate.protocols.regressors import drift_basis
 
 _MAX_READERS = 4
 _MASK_VOLUMES = 10
 _BRIGHT = 0.15
 """Of the 98th percentile of the image."""
+_UNSTEADY_SHARE = 0.03
+_UNSTEADY_MADS = 8
 _CHUNK_VALUES = 250_000
 
 
@@ -37,6 +42,8 @@ class Parked:
     lags: LagProducts
     digest: int
     """Equal for equal series."""
+    n_unsteady: int
+    """How many volumes came before the signal settled. They are stored as copies of the first steady one."""
 
 
 @dataclass(frozen=True)
@@ -74,10 +81,36 @@ def _straddles_zero(means: Singles) -> bool:
     return bool((means < 0).sum() > 0.2 * len(means) and means.min() < -0.25 * means.max())
 
 
+def _unsteady(series: NDArray[Any], units: Flags, marked: Flags) -> Flags:
+    """The volumes that are `marked`, and those at the start in which `units` are far brighter than usual."""
+    level = series.sum(axis=1, where=units, dtype=float)
+    usual = np.median(level)
+    margin = max(_UNSTEADY_SHARE * abs(usual), _UNSTEADY_MADS * np.median(np.abs(level - usual)))
+    unsteady = marked | np.logical_and.accumulate(level > usual + margin)
+    return np.asarray(marked if unsteady.all() else unsteady)
+
+
+def automatic_mask(scans: Sequence[Scan]) -> Voxels:
+    """What all the brain masks of the runs hold; without any, `bright_voxels`, or the whole of a surface."""
+    first = scans[0].header
+    if paths := [scan.brain_mask for scan in scans if scan.brain_mask]:
+        inside = np.ones(first.grid.shape, bool)
+        for path in paths:
+            inside &= read_region(path, first.grid, first.path)
+            if not inside.any():
+                raise StriateError(f"{path} has no voxel that all the brain masks have. Skip that run.")
+        return np.argwhere(inside)
+    if isinstance(first.grid, Grid):
+        return bright_voxels(scans[0])
+    return np.argwhere(np.ones(first.grid.shape, bool))
+
+
 def bright_voxels(scan: Scan) -> Voxels:
-    """The head, as the first volumes show it; or, in an image centred on zero, whatever varies."""
-    everywhere = all_voxels(scan.header.grid)
-    start = np.nan_to_num(read_series(scan.header, everywhere, _MASK_VOLUMES), copy=False, posinf=0, neginf=0)
+    """The head, as the first steady volumes show it; or, in an image centred on zero, whatever varies."""
+    everywhere, marked = np.argwhere(np.ones(scan.header.grid.shape, bool)), scan.confounds_file.unsteady
+    marked = marked[: _MASK_VOLUMES + marked.argmin()]
+    start = np.nan_to_num(read_units(scan.header, everywhere, len(marked)), copy=False, posinf=0, neginf=0)
+    start = start[_unsteady(start, np.ones(len(everywhere), bool), marked).argmin() :]
     mean, varies = start.mean(axis=0), (start != start[0]).any(axis=0)
     if not varies.any():
         return everywhere
@@ -87,16 +120,16 @@ def bright_voxels(scan: Scan) -> Voxels:
 
 
 @contextmanager
-def load_series(scans: Sequence[Scan], mask: Path | None) -> Iterator[Series]:
-    """Read every run within `mask`, or within `bright_voxels`. Memory holds only the runs being read."""
+def load_series(scans: Sequence[Scan], mask: Path | None, smooth_mm: float | None = None) -> Iterator[Series]:
+    """Read every run within `mask`, or the `automatic_mask`. Memory holds only the runs being read."""
     first = scans[0].header
-    voxels = np.argwhere(read_mask(mask, first.grid, first.path)) if mask else bright_voxels(scans[0])
+    voxels = np.argwhere(read_region(mask, first.grid, first.path)) if mask else automatic_mask(scans)
     if not len(voxels):
         raise StriateError(f"{mask or first.path} has no voxel above zero. Give a mask that holds the brain.")
     with ExitStack() as stack:
         files = [stack.enter_context(tempfile.TemporaryFile()) for _ in scans]
         with ThreadPoolExecutor(min(os.cpu_count() or 1, _MAX_READERS)) as readers:
-            runs = list(readers.map(lambda scan, file: _park(scan, voxels, file), scans, files))
+            runs = list(readers.map(lambda scan, file: _park(scan, voxels, file, smooth_mm), scans, files))
         for scan, run in zip(scans, runs, strict=True):
             if not run.varies.any():
                 raise StriateError(f"{scan.header.path} is constant or NaN at every voxel of the mask.")
@@ -117,18 +150,29 @@ def load_series(scans: Sequence[Scan], mask: Path | None) -> Iterator[Series]:
         yield Series(runs, usable, voxels[usable], len(voxels) - len(usable), runs[0].centred)
 
 
-def _park(scan: Scan, voxels: Voxels, file: IO[bytes]) -> Parked:
-    series = read_series(scan.header, voxels, scan.n_volumes)
-    with np.errstate(invalid="ignore"):
-        mean = series.mean(axis=0, dtype=float).astype(np.float32)
-    varies = np.isfinite(mean) & (series.min(axis=0) < series.max(axis=0))
-    np.save(file, series)
-
+def _park(scan: Scan, voxels: Voxels, file: IO[bytes], smooth_mm: float | None) -> Parked:
+    series, grid = read_units(scan.header, voxels, scan.n_volumes), scan.header.grid
+    finite = np.isfinite(series.min(axis=0)) & np.isfinite(series.max(axis=0))
+    unsteady = _unsteady(series, finite, scan.confounds_file.unsteady)
+    # Left bright, they would pull on the drift and on every beta wherever no confound takes them out.
+    series[unsteady] = series[unsteady.argmin()]
     sample = slice(None, None, -(-len(voxels) // MAX_UNITS))
-    with np.errstate(invalid="ignore"):
-        change = np.where(varies[sample], series[:, sample] - mean[sample], np.float32(0))
+    varies = finite & (series.min(axis=0) < series.max(axis=0))
+
+    def centre() -> tuple[Singles, Singles]:
+        with np.errstate(invalid="ignore"):
+            total = series.sum(axis=0, dtype=float) - series[unsteady].sum(axis=0, dtype=float)
+            mean = (total / (~unsteady).sum()).astype(np.float32)
+            return mean, np.where(varies[sample], series[:, sample] - mean[sample], np.float32(0))
+
+    mean, change = centre()
     centred = bool((np.abs(mean[sample]) < change.std(axis=0)).sum() > 0.9 * varies[sample].sum())
     centred |= _straddles_zero(mean[varies])
-    drift = drift_basis(scan.n_volumes, scan.tr_s)
-    lags = lag_products(change, scan.trials.onset_s, scan.trials.duration_s, scan.times_s, drift)
-    return Parked(file, mean, varies, centred, lags, hash(change.tobytes()))
+    if smooth_mm and isinstance(grid, Grid) and (usable := varies & (centred | (mean > 0))).any():
+        series = series.astype(np.float32, copy=False)
+        smooth(series, voxels, usable, grid, smooth_mm)
+        mean, change = centre()
+    np.save(file, series)
+    trials = scan.trials
+    lags = lag_products(change, trials.onset_s, trials.duration_s, scan.times_s, nuisance_basis(scan))
+    return Parked(file, mean, varies, centred, lags, hash(change.tobytes()), int(unsteady.sum()))

@@ -1,6 +1,5 @@
 """NIfTI images as time x units arrays, and values on units as images again."""
 
-import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -9,9 +8,7 @@ from typing import Any
 
 import nibabel as nib
 import numpy as np
-from isal import igzip, isal_zlib
-from nibabel.filebasedimages import ImageFileError
-from nibabel.spatialimages import HeaderDataError
+from isal import igzip
 from numpy.typing import NDArray
 
 from striate.protocols.errors import StriateError
@@ -24,8 +21,7 @@ MAX_VALUES = 4_000_000_000
 Voxels = NDArray[np.intp]
 """Array indices of units: (units, 3)."""
 Singles = NDArray[np.float32]
-_CHUNK_VALUES = 2_000_000
-_DAMAGE: Any = (OSError, EOFError, ValueError, zlib.error, isal_zlib.error, ImageFileError, HeaderDataError)
+CHUNK_VALUES = 2_000_000
 _SECONDS = {"sec": 1.0, "msec": 1e-3, "usec": 1e-6}
 
 
@@ -38,8 +34,10 @@ class Grid:
     space_code: int = 1
     """The NIfTI code of the affine's space: 1 for the scanner's."""
 
-    def check(self, other: "Grid", name: object, other_name: object) -> None:
+    def check(self, other: object, name: object, other_name: object) -> None:
         """Refuse `other` unless its voxels are these, to a hundredth of a millimetre."""
+        if not isinstance(other, Grid):
+            raise StriateError(f"{other_name} lies on a surface, but {name} is a volume. Give one form.")
         if other.shape != self.shape:
             found = f"{other_name} has the shape {other.shape}, but {name} has {self.shape}"
         elif not np.allclose(other.affine, self.affine, rtol=0, atol=0.01):
@@ -68,15 +66,18 @@ class Header:
 
 
 @contextmanager
-def _reading(path: Path) -> Iterator[None]:
+def reading(path: Path, kind: str = "NIfTI") -> Iterator[None]:
+    """Turn a failure to parse `path`, a file of that `kind`, into a message."""
     if not path.is_file():
         raise StriateError(f"{path} does not exist or is not a file.")
     try:
         yield
-    except _DAMAGE as error:
+    except (StriateError, MemoryError):
+        raise
+    except Exception as error:  # nibabel's parsers fail with a dozen types, a bare Exception among them
         reason = str(error).partition("\n")[0].rstrip(".") or type(error).__name__
         raise StriateError(
-            f"{path} is cut short, damaged or not a NIfTI image ({reason}). Copy or convert it again."
+            f"{path} is cut short, damaged or not a {kind} file ({reason}). Copy or convert it again."
         ) from error
 
 
@@ -88,7 +89,7 @@ def _load(path: Path) -> nib.Nifti1Image:
 
 
 def read_header(path: Path) -> Header:
-    with _reading(path):
+    with reading(path):
         image = _load(path)
     shape = (*image.shape, 1, 1, 1)
     if max(shape[4:], default=1) > 1 or min(shape) < 1:
@@ -105,21 +106,25 @@ def read_header(path: Path) -> Header:
     return Header(path, grid, int(shape[3]), step_s if step_s > 0 else None)
 
 
+def check_size(path: Path, n_volumes: int, n_units: int) -> None:
+    if n_volumes * n_units > MAX_VALUES:
+        raise StriateError(
+            f"{path} has {n_volumes:,} volumes of {n_units:,} voxels; the limit is {MAX_VALUES:,} "
+            "values in a run. Give a smaller mask."
+        )
+
+
 def read_series(header: Header, voxels: Voxels, n_volumes: int | None = None) -> NDArray[Any]:
     """The first `n_volumes` (by default all) at `voxels`: (volumes, units), as 16-bit integers or float32.
 
     The file streams past a few volumes at a time, so the whole image is never in memory.
     """
     path, n_volumes = header.path, n_volumes or header.n_volumes
-    if n_volumes * len(voxels) > MAX_VALUES:
-        raise StriateError(
-            f"{path} has {n_volumes:,} volumes of {len(voxels):,} voxels; the limit is {MAX_VALUES:,} "
-            "values in a run. Give a smaller mask."
-        )
+    check_size(path, n_volumes, len(voxels))
     places = np.ravel_multi_index(tuple(voxels.T), header.grid.shape, order="F")
     size = int(np.prod(header.grid.shape))
-    step = max(1, _CHUNK_VALUES // size)
-    with _reading(path), igzip.open(path) if path.suffix == ".gz" else path.open("rb") as file:
+    step = max(1, CHUNK_VALUES // size)
+    with reading(path), igzip.open(path) if path.suffix == ".gz" else path.open("rb") as file:
         proxy: Any = type(_load(path)).from_stream(file).dataobj
         stored = proxy.reshape((size, header.n_volumes))
         narrow = proxy.dtype.itemsize == 2 and (proxy.slope, proxy.inter) == (1, 0)
@@ -144,9 +149,14 @@ def read_volume(path: Path) -> Floats:
 
 
 def read_mask(path: Path, grid: Grid, owner: object) -> NDArray[np.bool_]:
-    """Where an image on `owner`'s grid is neither zero nor NaN. It must hold whole numbers, or one value."""
+    """Where an image on `owner`'s grid is `marked`."""
     grid.check(read_header(path).grid, owner, path)
-    values = np.nan_to_num(read_volume(path)).round(3)  # scaled integers are seldom exact
+    return marked(read_volume(path), path)
+
+
+def marked(values: NDArray[Any], path: Path) -> NDArray[np.bool_]:
+    """Where a mask is neither zero nor NaN. It must hold whole numbers, or one value."""
+    values = np.nan_to_num(values.astype(float, copy=False)).round(3)  # scaled integers are seldom exact
     if len(np.unique(values[values != 0])) > 1 and (blurred := values[values != values.round()]).size:
         raise StriateError(
             f"{path} holds values such as {blurred[0]:g}, so it is unclear which voxels it means. "

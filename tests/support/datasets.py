@@ -1,16 +1,25 @@
 """A miniature BIDS dataset with known betas, made without any of striate's code."""
 
 import json
+import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
 import nibabel as nib
 import numpy as np
 import pandas as pd
+from nibabel.cifti2 import BrainModelAxis, SeriesAxis
 from scipy.stats import gamma
 
 SHAPE = (6, 5, 4)
 AFFINE = np.diag([3.0, 3.0, 3.0, 1.0])
+MOTION = ["trans_x", "trans_y", "trans_z", "rot_x", "rot_y", "rot_z"]
+MODELS = (
+    BrainModelAxis.from_surface(np.arange(10, 60), 70, "CortexLeft")
+    + BrainModelAxis.from_surface(np.arange(50), 70, "CortexRight")
+    + BrainModelAxis.from_mask(np.indices(SHAPE)[0] == 1, "ThalamusLeft", AFFINE)
+)
+"""120 CIFTI rows, as many as `SHAPE` has voxels."""
 
 
 def responses(onset_s, duration_s, times_s):
@@ -30,6 +39,23 @@ def save_image(path, values, tr_s=None, affine=AFFINE):
         image.header.set_xyzt_units("mm", "sec")
         image.header["pixdim"][4] = tr_s
     image.to_filename(path)
+    return path
+
+
+def save_gifti(path, rows, **meta):
+    arrays = [nib.gifti.GiftiDataArray(np.asarray(row, np.float32)) for row in rows]
+    nib.GiftiImage(darrays=arrays, meta=nib.gifti.GiftiMetaData(meta)).to_filename(path)
+    return path
+
+
+def save_cifti(path, rows, axis=None, models=MODELS):
+    axes = (SeriesAxis(0, 2.0, len(rows)) if axis is None else axis, models)
+    nib.Cifti2Image(np.asarray(rows, np.float32), axes).to_filename(path)
+    return path
+
+
+def save_confounds(path, **columns):
+    pd.DataFrame(columns).to_csv(path, sep="\t", index=False, na_rep="n/a")
     return path
 
 
@@ -69,3 +95,29 @@ def make_dataset(root, *, n_runs=3, noise_psc=0.3, lag_s=0.0, start_s=0.0, seed=
         data.replace(run, values.T.reshape(*SHAPE, -1).astype(np.float32))
     data.truth = np.vstack(truth)
     return data
+
+
+def make_fmriprep(data, *versions):
+    """`data`'s own values under fMRIPrep's names, for versions like `space-T1w` or `space-fsLR_den-91k`."""
+    made = Dataset(data.root / "derivatives" / "fmriprep", data.truth)
+    made.file(1, "").parent.mkdir(parents=True)
+    description = {"DatasetType": "derivative", "GeneratedBy": [{"Name": "fMRIPrep", "Version": "25.1.0"}]}
+    (made.root / "dataset_description.json").write_text(json.dumps(description))
+    sidecar = json.loads((data.root / "task-see_bold.json").read_text())
+    sidecar["SliceTimingCorrected"] = "StartTime" in sidecar
+    for run in range(1, len(data.truth) // 12 + 1):
+        rows = data.values(run).reshape(np.prod(SHAPE), -1).T
+        for version in versions:
+            if "fsaverage" in version:
+                stems = [f"hemi-{side}_{version}" for side in "LR"]
+                for stem, half in zip(stems, np.split(rows, [70], axis=1), strict=True):
+                    save_gifti(made.file(run, f"{stem}_bold.func.gii"), half)
+            elif "fsLR" in version:
+                stems = [version]
+                save_cifti(made.file(run, f"{version}_bold.dtseries.nii"), rows)
+            else:
+                stems = [version if "desc" in version else f"{version}_desc-preproc"]
+                shutil.copy(data.file(run, "bold.nii.gz"), made.file(run, f"{stems[0]}_bold.nii.gz"))
+            for stem in stems:
+                made.file(run, f"{stem}_bold.json").write_text(json.dumps(sidecar))
+    return made
