@@ -4,7 +4,14 @@ import sys
 
 import typer
 
-from striate.cli import analysis_commands, import_commands, run_commands, stimulus_commands, visit_commands
+from striate.cli import (
+    analysis_commands,
+    import_commands,
+    preprocess_commands,
+    run_commands,
+    stimulus_commands,
+    visit_commands,
+)
 from striate.protocols.errors import StriateError
 
 app = typer.Typer(
@@ -17,6 +24,7 @@ app = typer.Typer(
 app.add_typer(run_commands.app)
 app.add_typer(visit_commands.app)
 app.add_typer(stimulus_commands.app)
+app.add_typer(preprocess_commands.app)
 app.add_typer(analysis_commands.app)
 app.add_typer(import_commands.app)
 

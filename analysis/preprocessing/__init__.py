@@ -1,0 +1,1 @@
+"""Slice timing, motion correction and unwarping, for labs without fMRIPrep."""
