@@ -53,6 +53,12 @@ def read_trials(
     """
     column = column_name(column)
     table = read_table(path, ["onset"], ["duration", column, *(_OWN_COLUMNS if own else ())])
+    if column not in table and set(table.columns) <= {"onset", "duration"}:
+        raise StriateError(
+            f"{path} has no column {column!r}, and none to name with --condition-column. To give all rows "
+            "one condition, move it out of the dataset and run: "
+            f"striate import-events MOVED --condition NAME --zero 0 --out {path}"
+        )
     if column not in table:
         raise StriateError(
             f"{path} has no column {column!r}. Name the one that holds the conditions with "

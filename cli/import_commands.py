@@ -22,6 +22,9 @@ def import_events(
     ] = None,
     duration: Annotated[list[float] | None, Option(help="Seconds, for all or for each onset column.")] = None,
     condition: Annotated[Names, Option(help="A name for all, or for each onset column or FSL file.")] = None,
+    join_gap: Annotated[
+        float | None, Option(help="Make blocks of a condition's events that are at most these seconds apart.")
+    ] = None,
     tr: Annotated[float | None, Option(help="BrainVoyager: the seconds that a volume takes.")] = None,
     key_task: Annotated[str | None, Option(help="FSL: the task in condition_key.txt.")] = None,
     last_duration: Annotated[float | None, Option(help="fLoc, mrVista: the last block's seconds.")] = None,
@@ -44,6 +47,7 @@ def import_events(
         zero_s=zero,
         durations_s=duration,
         conditions=condition,
+        join_gap_s=join_gap,
         tr_s=tr,
         key_task=key_task,
         last_duration_s=last_duration,

@@ -1,5 +1,6 @@
 """What no run's events can be, and what glm will make of those that pass."""
 
+import re
 from collections.abc import Sequence
 from itertools import pairwise
 
@@ -13,6 +14,7 @@ _LONGEST_RUN_S = 4 * 3600
 _SHORTEST_RUN_S = 3
 _LATE_START_S = 60
 _JITTER_S = 0.1
+_FRAME_S = 1 / 60
 
 
 def check_events(events: Sequence[Event], options: ImportOptions) -> None:
@@ -26,8 +28,12 @@ def check_events(events: Sequence[Event], options: ImportOptions) -> None:
                 )
         if event.duration_s < 0:
             raise StriateError(f"{event.where}: the duration is {event.duration_s:g} s. Write 0 or more.")
-        if not event.trial_type:
-            raise StriateError(f"{event.where}: the condition's name is empty. Give it one.")
+        # A sign is harmless before a plain value, such as an orientation of -45.
+        if not (label := event.trial_type).isprintable() or not re.match(r"[^-+=@]|[-+][\w. ]*$", label):
+            raise StriateError(
+                f"{event.where}: the condition is {label!r}, which would not stay text in a spreadsheet. "
+                "Give it a printable name that starts with a letter or digit."
+            )
     first, last = events[0], events[-1]
     if last.onset_s < 0:
         raise StriateError(
@@ -49,6 +55,8 @@ def remarks(events: Sequence[Event]) -> list[str]:
         notes.append(f"{_some(unnamed)} have no condition. They are written as n/a, which glm leaves out.")
     if early := [event for event in events if event.onset_s < 0]:
         notes.append(f"{_some(early)} begin before the first stored volume. Check the zero.")
+    if 0 < (longest_s := max(event.duration_s for event in trials)) < _FRAME_S:
+        notes.append(f"No event lasts over {longest_s:g} s. Check that durations have the onsets' unit.")
     if events[0].onset_s > _LATE_START_S:
         notes.append(f"Nothing happens in the first {events[0].onset_s:.0f} s. Check the zero.")
     by_time = sorted(trials, key=lambda event: (event.onset_s, event.duration_s))
@@ -65,6 +73,8 @@ def remarks(events: Sequence[Event]) -> list[str]:
     ]:
         notes.append(f"{_some(overlapping)} begin within another of their condition. Check the durations.")
     names = sorted({event.trial_type for event in trials})
+    if alike := [(a, b) for a, b in pairwise(sorted(names, key=str.lower)) if a.lower() == b.lower()]:
+        notes.append(f"{alike[0][0]!r} and {alike[0][1]!r} differ only in case, and count as two conditions.")
     if resting := [name for name in names if name.lower() in GlmOptions().baseline]:
         notes.append(f"glm takes {', '.join(resting)} as baseline, unless it is given another --baseline.")
     return notes

@@ -46,6 +46,12 @@ def find_zero(log: Log, columns: list[str], options: ImportOptions) -> Zero:
             )
         terms.append(values[(options.pulse or 1) - 1 if len(values) > 1 else 0] / options.units_per_s)
     notes = [f"Zero is {' + '.join(f'{c} ({t:.3f} s)' for c, t in zip(columns, terms, strict=True))}."]
+    for column, values in zip(columns, lists, strict=True):
+        if len(gaps := np.diff(values)) and gaps.max() > 1.5 * gaps.min():
+            notes.append(
+                f"The times in {column} are {gaps.min():g} to {gaps.max():g} apart, so a pulse was missed "
+                "or another key was pressed. Check that --pulse counts to the right entry."
+            )
     if log.from_psychopy:
         notes += _check_key(log, columns, max(lines), last_press_s=sum(values[-1] for values in lists))
     return Zero(sum(terms), max(lines), notes)
@@ -96,7 +102,9 @@ def _check_key(log: Log, columns: list[str], line: int, last_press_s: float) -> 
         )
     times_s = log.table[log.stamps].apply(pd.to_numeric, errors="coerce")
     # The pulse that ends a wait starts the next routine, which confirms the sum independently.
-    if keys and ((times_s.drop(columns=stamp) - last_press_s).abs() < _FEW_FRAMES_S).any(axis=None):
+    if keys and ((times_s.loc[line:].drop(columns=stamp) - last_press_s).abs() < _FEW_FRAMES_S).any(
+        axis=None
+    ):
         return []
     start_s = times_s[stamp].dropna().iloc[0]
     # Builder adds columns as they are first used, so those to the left were logged earlier.

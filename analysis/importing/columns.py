@@ -24,6 +24,7 @@ def read_columns(path: Path, options: ImportOptions) -> Timing:
     log = Log(path, read_table(path, required, ["onset", "duration", "trial_type"]))
     if log.table.empty:
         raise StriateError(f"{path} has no rows under its first. Give the run's whole log.")
+    _refuse_summary_row(log)
     options = _with_bids_names(log, options.model_copy(update=named))
     _check_complete(log, options)
     zero = find_zero(log, list(options.zero_columns), options) if options.zero_columns else None
@@ -48,6 +49,17 @@ def read_columns(path: Path, options: ImportOptions) -> Timing:
     if not used.all():
         notes.append(f"Left out {sum(~used)} row(s) with no onset (first: line {log.table.index[~used][0]}).")
     return Timing(events, notes)
+
+
+def _refuse_summary_row(log: Log) -> None:
+    """A spreadsheet's row of sums would pass for one more trial."""
+    above, last = log.table.to_numpy()[:-1], log.table.to_numpy()[-1]
+    for index, cell in enumerate(last):
+        if cell.lower().rstrip(":") in ("total", "sum", "mean", "average") and cell not in above[:, index]:
+            raise StriateError(
+                f"{log.path}, line {log.table.index[-1]} is marked {cell!r} and looks like a summary of the "
+                "rows above. Delete it; or if it is a trial, reword that cell."
+            )
 
 
 def _with_bids_names(log: Log, options: ImportOptions) -> ImportOptions:

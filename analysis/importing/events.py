@@ -15,13 +15,11 @@ from striate.analysis.importing.formats import format_of
 from striate.analysis.importing.fsl import KEY_NAME, read_fsl, run_number
 from striate.analysis.importing.options import FORMAT_NAMES, Format, ImportOptions
 from striate.analysis.importing.paradigms import read_fsfast, read_mrvista
-from striate.analysis.importing.timing import Event, Timing
+from striate.analysis.importing.timing import DECIMALS, Event, Timing, joined
 from striate.protocols.errors import StriateError
 from striate.protocols.files import read_text
 from striate.protocols.settings import validate
 from striate.protocols.tables import MISSING, write_table
-
-_DECIMALS = 6
 
 
 @dataclass(frozen=True)
@@ -64,7 +62,11 @@ def import_events(files: Path | str | Sequence[Path | str], out: Path | str, **s
             + (", or name another --condition-column." if found == "table" else ", and is whole.")
         )
     check_events(events, options)
-    table, notes = _table(events), timing.notes + remarks(events)
+    notes = timing.notes + remarks(events)
+    if options.join_gap_s is not None:
+        n_events, events = len(events), joined(events, options.join_gap_s)
+        notes.append(f"Joined {n_events} events into {len(events)} blocks.")
+    table = _table(events)
     if options.zero_s:
         notes.append(f"--zero moved every onset by {-options.zero_s:+g} s.")
     if "weight" in table:
@@ -112,8 +114,8 @@ def _settled(event: Event, found: Format, options: ImportOptions) -> Event:
     return replace(
         event,
         # Adding 0.0 turns -0.0 into 0.0.
-        onset_s=round(event.onset_s - (options.zero_s or 0), _DECIMALS) + 0.0,
-        duration_s=round(duration_s, _DECIMALS),
+        onset_s=round(event.onset_s - (options.zero_s or 0), DECIMALS) + 0.0,
+        duration_s=round(duration_s, DECIMALS),
         trial_type=" ".join(event.trial_type.split()),
     )
 

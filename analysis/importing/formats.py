@@ -50,7 +50,8 @@ def _paradigm_format(lines: list[Line]) -> Format:
     """The third column is a name in mrVista and a duration in FS-FAST, but a name can be a number."""
     rows = [line.words for line in lines]
     numeric = [[is_number(word) for word in row[:5]] for row in rows]
-    if not any(third := [flags[2:3] == [True] for flags in numeric]):
+    # A duration with a decimal comma must not pass for a name.
+    if not any(third := [is_number("".join(row[2:3]).replace(",", ".")) for row in rows]):
         return "mrvista"
     if all(flags in ([True] * 4, [True] * 4 + [False]) for flags in numeric):
         return "fsfast"

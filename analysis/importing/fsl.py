@@ -15,7 +15,7 @@ def read_fsl(paths: Sequence[Path], key: Path | None, options: ImportOptions) ->
     """One run's conditions, named by `options`, by an OpenfMRI `key`, or after their files."""
     _check_one_run(paths)
     if options.conditions:
-        names, notes = one_each(options.conditions, len(paths), "--condition", "file"), []
+        names, notes = one_each(options.conditions, len(paths), "--condition", "file"), list[str]()
     else:
         names, notes = _names(paths, key, options.key_task)
     events = []
@@ -95,6 +95,8 @@ def _read_key(key: Path, task: str | None, condition_file: Path) -> dict[str, st
         name = " ".join(words[2:]).strip('"')
         if tasks.setdefault(words[0].lower(), {}).setdefault(words[1].lower(), name) != name:
             raise line.error(f"An earlier line gives {words[1]} another name. Delete one of them.")
+    if not tasks:
+        raise StriateError(f"{key} is empty. Give it lines such as: task001 cond001 house")
     # OpenfMRI keeps a run's files in a folder such as task001_run001.
     if task is None and (folder := re.match(r"task\d+", condition_file.absolute().parent.name)):
         task = folder[0]

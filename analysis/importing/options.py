@@ -22,6 +22,8 @@ class ImportOptions(Settings):
     """Replaces the durations: one for all, or one for each onset column."""
     conditions: tuple[str, ...] = ()
     """One name for all, or one for each onset column or FSL file."""
+    join_gap_s: Duration | None = None
+    """Successive events of one condition that are at most this far apart become one block."""
     tr_s: float | None = Field(None, gt=0, le=60)
     """For a BrainVoyager protocol in volumes."""
     key_task: str | None = None

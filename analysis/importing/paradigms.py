@@ -7,6 +7,7 @@ from pathlib import Path
 
 from striate.analysis.importing.options import ImportOptions
 from striate.analysis.importing.timing import (
+    DECIMALS,
     NUMBER,
     Event,
     Line,
@@ -24,7 +25,7 @@ def read_mrvista(path: Path, options: ImportOptions) -> Timing:
     lines = read_lines(path)
     codes = [_code(line) for line in lines]
     onsets_s = [line.number(0, "onset") for line in lines]
-    durations_s = [round(after - before, 6) for before, after in pairwise(onsets_s)]
+    durations_s = [round(after - before, DECIMALS) for before, after in pairwise(onsets_s)]
     for line, duration_s in zip(lines[1:], durations_s, strict=True):
         if duration_s <= 0:
             raise line.error("Its onset is not after the one above. Give one run, in order of onset.")

@@ -1,12 +1,13 @@
 """What every reader returns, and the lines and numbers that it reads."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from striate.protocols.errors import StriateError
 from striate.protocols.files import read_text
 
+DECIMALS = 6
 NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
 
 
@@ -77,3 +78,18 @@ def without_switched_off(events: list[Event]) -> Timing:
     if len({event.weights for event in rest}) > 1:
         return Timing(events, [f"Kept {found}: the other weights are graded, so 0 is one of their levels."])
     return Timing(rest, [f"Left out {found}: that weight switches an event off."])
+
+
+def joined(events: list[Event], gap_s: float) -> list[Event]:
+    """Blocks from `events` in order of onset. A longer gap, or another condition or weight, ends a block."""
+    blocks = events[:1]
+    for event in events[1:]:
+        block = blocks[-1]
+        since_s = event.onset_s - block.onset_s
+        alike = (event.trial_type, event.weights) == (block.trial_type, block.weights)
+        if alike and round(since_s - block.duration_s, DECIMALS) <= gap_s:
+            duration_s = round(max(block.duration_s, since_s + event.duration_s), DECIMALS)
+            blocks[-1] = replace(block, duration_s=duration_s)
+        else:
+            blocks.append(event)
+    return blocks
