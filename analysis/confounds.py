@@ -49,6 +49,8 @@ def read_confounds(
 
     The file must have a row for each of the image's `n_volumes`.
     """
+    if not read_text(path).strip():
+        raise StriateError(f"{path} is empty. Copy it again, or go without: --confound none.")
     table = _motion_table(path) if path.suffix == ".par" else read_table(path, [])
     if len(table) != n_volumes:
         raise StriateError(

@@ -69,6 +69,7 @@ def test_bright_first_volumes_spoil_neither_scale_nor_mask(dataset, fit, marked)
 @pytest.mark.parametrize(
     ("change", "confounds", "message"),
     [
+        (lambda table: pd.DataFrame(), None, "run-02_desc.* is empty. Copy"),
         (lambda table: table[1:], None, "run-02_desc.* 129 rows of values, but its image has 130"),
         (lambda table: table.mask(table == table.rot_z[5]), None, "line 7: rot_z is n/a"),
         (lambda table: table.assign(rot_x="0,5"), None, "line 2: rot_x is '0,5'"),
