@@ -26,7 +26,7 @@ def format_of(path: Path, stated: Format | None) -> Format:
         return "prt"
     if suffix in (".par", ".para"):
         return _paradigm_format(lines)
-    if lines and not re.match(r"[-+]?\.?\d", lines[0].text):
+    if lines and not (re.match(r"[-+]?\.?\d", lines[0].text) or _ends_like_fsl(lines[0])):
         return "table"
     if suffix not in (".csv", ".tsv", ".1d"):
         return "fsl"
@@ -36,6 +36,11 @@ def format_of(path: Path, stated: Format | None) -> Format:
         "Nothing says what these numbers are. Add a row of column names; or if they are onset, "
         "duration and weight, give --format fsl."
     )
+
+
+def _ends_like_fsl(line: Line) -> bool:
+    """A first row whose onset is NaN is not a header."""
+    return len(line.words) == 3 and all(map(is_number, line.words[1:]))
 
 
 def _is_motion(lines: list[Line]) -> bool:

@@ -9,6 +9,8 @@ from striate.protocols.files import read_text
 
 DECIMALS = 6
 NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
+# A spreadsheet's #DIV/0! or #N/A in place of an onset is no comment: skipping it would lose a trial.
+_COMMENT = re.compile(r"#(?![A-Z/0]+[!?]|N/A)")
 
 
 @dataclass(frozen=True)
@@ -62,7 +64,7 @@ def read_lines(path: Path, comments: bool = True) -> list[Line]:
     return [
         Line(f"{path}, line {number}", text)
         for number, text in enumerate(texts, 1)
-        if text and not (comments and text.startswith("#"))
+        if text and not (comments and _COMMENT.match(text))
     ]
 
 

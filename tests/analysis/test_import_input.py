@@ -71,6 +71,8 @@ def test_odd_files_are_read_with_a_note(run, files, options, rows, note):
     [
         ({"a.txt": "1 2 1\n15,5 2 1"}, {}, r"a\.txt, line 2: the onset is '15,5'"),
         ({"a.txt": "1 2 1\n5 2"}, {}, "line 2 is '5 2'"),
+        ({"a.txt": "1 2 1\n#DIV/0! 2 1"}, {}, "line 2: the onset is '#DIV/0!'"),
+        ({"a.txt": "NaN 2 1\n5 2 1"}, {}, "line 1: the onset is 'NaN'"),
         ({"a.txt": "1 -2 1"}, {}, "duration is -2"),
         ({"a.txt": "120000 2000 1"}, {}, "beyond any run"),
         ({"a.txt": "0 0 0"}, {}, "no event"),
