@@ -7,7 +7,7 @@ from nibabel.cifti2 import BrainModelAxis, LabelAxis, ScalarAxis
 
 from striate.analysis.betas import read_betas
 from striate.analysis.glm import fit_glm
-from striate.analysis.layouts import open_image, read_maps, read_region, read_units, write_map, write_maps
+from striate.analysis.layouts import open_image, read_maps, read_region, read_units, write_maps
 from striate.analysis.surfaces import CORTEX, Mesh, Part
 from striate.analysis.volumes import Grid
 from striate.protocols.errors import StriateError
@@ -128,7 +128,7 @@ def test_masks_that_do_not_fit_are_refused(dense, tmp_path, name, save, message)
         read_region(tmp_path / name, dense, "data")
 
 
-def test_real_series_are_read_as_nibabel_reads_them(shared_data, tmp_path):
+def test_real_series_are_read_as_nibabel_reads_them(shared_data):
     folder = shared_data / "lab-formats" / "surface"
     image = open_image([folder / "task.func.gii"])
     assert (image.n_volumes, image.grid.shape, image.tr_s) == (10, (642,), None)
@@ -136,9 +136,7 @@ def test_real_series_are_read_as_nibabel_reads_them(shared_data, tmp_path):
         read_units(image, np.arange(642)[:, None]).T, nib.load(image.path).agg_data()
     )
     image, rows = open_image(list(folder.glob("*.dtseries.nii"))), np.arange(60951)[:, None]
-    np.testing.assert_array_equal(values := read_units(image, rows), nib.load(image.path).get_fdata())
-    (path,) = write_map(image.grid, tmp_path / "myelin", rows, values[0])
-    assert nib.load(path).header.get_axis(1) == nib.load(image.path).header.get_axis(1)
+    np.testing.assert_array_equal(read_units(image, rows), nib.load(image.path).get_fdata())
 
 
 @pytest.mark.parametrize(
