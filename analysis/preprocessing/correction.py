@@ -7,7 +7,13 @@ import numpy as np
 from striate.analysis.preprocessing.field import Field, estimate_field, shift_in, unwarp
 from striate.analysis.preprocessing.fieldmaps import Unwarping
 from striate.analysis.preprocessing.images import load, load_template
-from striate.analysis.preprocessing.motion import estimate_motion, make_template, shows_anatomy
+from striate.analysis.preprocessing.motion import (
+    STILL_MM,
+    estimate_motion,
+    is_still,
+    make_template,
+    shows_anatomy,
+)
 from striate.analysis.preprocessing.options import PreprocessOptions
 from striate.analysis.preprocessing.resampling import MAX_UNSEEN, close_gaps, resample_run
 from striate.analysis.preprocessing.rigid import MIN_MATCH, MIN_SLICES, is_thin, register, to_parameters
@@ -86,6 +92,7 @@ def correct(
     if options.motion and not moves:
         account.warnings.append("Motion was not corrected: the images show no anatomy to align.")
     poses, placement, distortion = np.tile(np.eye(4), (len(series), 1, 1)), np.eye(4), None
+    still = placed = True
     if moves or unwarping:
         template = head = make_template(series, affine)
     if unwarping:
@@ -94,9 +101,12 @@ def correct(
     if moves:
         # Before slice timing, which mixes volumes that were taken in different positions.
         motion = estimate_motion(series, template)
-        poses = motion.poses
-        if run.name != reference.run:
-            placement = _place(run, head, reference, account)
+        # Errors of estimation follow the task a little, which would matter if they became regressors.
+        if not (still := is_still(motion.poses, template.centre_mm)):
+            poses = motion.poses
+        found = placement if run.name == reference.run else _place(run, head, reference, account)
+        if not (placed := is_still(found[None], reference.head.centre_mm)):
+            placement = found
         if motion.lost:
             account.warnings.append(
                 f"{len(motion.lost)} of {len(series)} volumes look nothing like the rest and could not be "
@@ -105,7 +115,7 @@ def correct(
 
     _retime(run, series, options, account)
     if moves:
-        _describe_motion(series.shape[1:], reference, account)
+        _describe_motion(series.shape[1:], still, placed, reference, account)
     if unwarping and distortion:
         _describe_unwarping(unwarping, np.abs(distortion[0]) * head.voxel_mm[distortion[1]], head, account)
     if bool(unwarping) != reference.unwarped:
@@ -113,14 +123,14 @@ def correct(
             f"Only one of this run and the reference ({reference.run}) was unwarped, so their shapes differ."
         )
     same_grid = series.shape[1:] == shape and np.allclose(affine, reference.head.affine, rtol=0, atol=0.01)
-    if moves or unwarping or not same_grid:
+    if unwarping or not (still and placed and same_grid):
         to_index = np.linalg.inv(affine)
         matrix = to_index @ placement @ reference.head.affine
         series = resample_run(series, loaded.usable, shape, matrix, to_index @ poses @ affine, distortion)
         account.steps.append("Each volume was resampled once, by cubic B-spline, on the reference's grid.")
         _describe_losses(run, *close_gaps(series), reference, account)
     else:
-        series *= loaded.usable
+        series *= loaded.usable  # takes away the stand-ins for voxels that are always NaN
     if not account.steps:
         account.steps.append("The images were not corrected in any way.")
     parameters = to_parameters(poses @ placement, reference.head.centre_mm) if moves else None
@@ -163,12 +173,15 @@ def _retime(run: Run, series: Singles, options: PreprocessOptions, account: Acco
             )
 
 
-def _describe_motion(shape: tuple[int, ...], reference: Reference, account: Account) -> None:
+def _describe_motion(
+    shape: tuple[int, ...], still: bool, placed: bool, reference: Reference, account: Account
+) -> None:
     kind = "within the plane of the slices" if is_thin(shape) else "with six parameters"
-    account.steps.append(
-        f"Head motion was corrected by rigid registration, {kind}, to one reference for all of the "
-        "participant's runs."
-    )
+    method = f"by rigid registration, {kind}, to one reference for all of the participant's runs"
+    account.steps.append(f"Head motion was {'estimated' if still and placed else 'corrected'} {method}.")
+    if still:
+        where = "" if placed else " within a run"
+        account.steps.append(f"Motion{where} of under {STILL_MM:g} mm (root mean square) was taken as none.")
     if is_thin(shape) or is_thin(reference.head.values.shape):
         account.warnings.append(
             f"With fewer than {MIN_SLICES} slices, motion across them can be neither measured nor corrected."

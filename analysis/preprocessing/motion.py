@@ -4,15 +4,20 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from striate.analysis.preprocessing.rigid import MIN_MATCH, align, make_target, regress
+from striate.analysis.preprocessing.rigid import MIN_MATCH, align, distance_mm, make_target, regress
 from striate.analysis.preprocessing.splines import Volume, fit_spline, resample
 from striate.analysis.volumes import Singles
 from striate.protocols.geometry import Floats
 
 TEMPLATE_VOLUMES = 12
+STILL_MM = 0.04
+"""A root-mean-square displacement that noise alone can give, and that no living head stays within."""
+_JOLT_MM = 0.15
 _COARSE_MM = 6.0
 _QUICK_STEPS = 5
 _REWEIGHTINGS = 3
+_N_PATTERNS = 4
+_PATTERN_STEPS = 8
 
 
 @dataclass(frozen=True)
@@ -76,5 +81,37 @@ def estimate_motion(series: Singles, template: Volume) -> Motion:
         if not (floor := np.median(variance)):
             break
         corrections = regress(fine.design, floor / (variance + floor), residuals)
+    corrections += _hidden_activation(residuals - corrections.astype(np.float32) @ fine.design, fine.design)
     corrections[:, len(fine.moves)] += 1
     return Motion(poses @ fine.step(corrections), lost)
+
+
+def _hidden_activation(residuals: Singles, design: Singles) -> Floats:
+    """Corrections, (volumes, regressors), for activation too faint to inflate any one point's variance.
+
+    The residuals' leading patterns are averages over the run, so in them it stands out from the noise.
+    Activation is local: each pattern is given the motion that leaves most of it near zero.
+    """
+    corrections = np.zeros((len(residuals), len(design)))
+    if len(residuals) <= TEMPLATE_VOLUMES:
+        return corrections
+    residuals -= residuals.mean(axis=0)
+    courses = np.random.default_rng(0).standard_normal((len(residuals), 2 * _N_PATTERNS), np.float32)
+    for _ in range(3):
+        courses = np.linalg.qr(residuals @ (courses.T @ residuals).T).Q
+    patterns = courses.T @ residuals
+    mixes = np.linalg.eigh(patterns @ patterns.T).eigenvectors[:, -_N_PATTERNS:]
+    for course, pattern in zip((courses @ mixes).T, mixes.T @ patterns, strict=True):
+        weights = np.zeros(len(design))
+        for _ in range(_PATTERN_STEPS):
+            squares = (pattern - weights.astype(np.float32) @ design) ** 2
+            if floor := 4 * np.median(squares):
+                weights = regress(design, floor / (squares + floor), pattern)
+        corrections += np.outer(course, weights)
+    return corrections
+
+
+def is_still(poses: Floats, centre_mm: Floats) -> bool:
+    """Whether `poses` (volumes, 4, 4) differ from no motion by no more than their error."""
+    moved_mm = distance_mm(poses, centre_mm)
+    return bool(np.sqrt((moved_mm**2).mean()) < STILL_MM and moved_mm.max() < _JOLT_MM)

@@ -76,6 +76,12 @@ def to_parameters(poses: Floats, centre_mm: Floats) -> Floats:
     return np.hstack([shift_mm, Rotation.from_matrix(poses[:, :3, :3]).as_euler("xyz")])
 
 
+def distance_mm(poses: Floats, centre_mm: Floats) -> Floats:
+    """How far each of `poses` moves the surface of a head about `centre_mm`, as a root mean square."""
+    squares = to_parameters(poses, centre_mm) ** 2
+    return np.asarray(np.sqrt(squares @ np.repeat([1, 2 / 3 * _HEAD_RADIUS_MM**2], 3)))
+
+
 def is_thin(shape: tuple[int, ...]) -> bool:
     return min(shape) < MIN_SLICES
 
