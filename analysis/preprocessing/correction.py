@@ -198,7 +198,7 @@ def _describe_unwarping(unwarping: Unwarping, shift_mm: Singles, head: Volume, a
     )
     if (largest_mm := np.percentile(shift_mm[head.values > head.values.mean()], 99)) > 25:
         account.warnings.append(
-            f"Unwarping moved parts of the head by {largest_mm:.0f} mm. Check TotalReadoutTime, and the result."
+            f"Unwarping moved parts of the head by {largest_mm:.0f} mm. Look at the result."
         )
 
 

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from threadpoolctl import threadpool_limits
 
 from striate.analysis.bids import RunFiles, in_order, select_runs
 from striate.analysis.confounds import ENDINGS, MOTION, framewise_displacement
@@ -34,6 +35,7 @@ from striate.protocols.settings import validate
 from striate.protocols.tables import write_table
 
 _NAME = "Preprocessed BOLD"
+_ENDING = "_desc-preproc_bold.nii.gz"
 _COLUMNS = ("trans_x", "trans_y", "trans_z", "rot_x", "rot_y", "rot_z")
 
 
@@ -81,7 +83,9 @@ def preprocess(
     if not (participants := [own for own in planned if own]):
         return []
     describe_dataset(folder, _NAME)
-    return [result for own in participants for result in _process(root, folder, own, settings, tell)]
+    # Volumes are shared out among threads. With BLAS's own threads on top, a run took 20 times as long.
+    with threadpool_limits(1, "blas"):
+        return [result for own in participants for result in _process(root, folder, own, settings, tell)]
 
 
 def _check_folder(root: Path, out: Path) -> None:
@@ -127,7 +131,7 @@ def _process(
     reference = settle_reference(stored, runs, unwarpings, participant.chosen, fields, digests, tell)
     versions = software_versions("scipy", "numba", "nibabel")
     for number, run in enumerate(runs, 1):
-        image = out / run.header.path.parent.relative_to(root) / f"{run.name}_desc-preproc_bold.nii.gz"
+        image = out / run.header.path.parent.relative_to(root) / (run.name + _ENDING)
         table, unwarping = image.with_name(run.name + ENDINGS[0]), unwarpings.get(run.name)
         notes = [link] if isinstance(link := links.get(run.name), str) else []
         switches = options.slice_timing, options.motion
@@ -142,6 +146,15 @@ def _process(
             )
         confounds = table if table.exists() else None
         yield Preprocessed(run.name, image, confounds, stored, record["steps"], record["warnings"], reused)
+    _mention_strays(stored.parent, runs, reference, tell)
+
+
+def _mention_strays(folder: Path, runs: list[Run], reference: Reference, tell: Callable[[str], None]) -> None:
+    """Results of runs that are now left out are kept, since their raw images may be gone."""
+    current = {run.name + _ENDING for run in runs}
+    for image in sorted(folder.rglob(f"sub-*{_ENDING}")):
+        if image.name not in current and record_of(image).get("reference_sha256") != reference.key:
+            tell(f"Warning: {image} is not aligned to the present reference. Delete or redo it.")
 
 
 def _hash(path: Path) -> str | None:
@@ -165,7 +178,7 @@ def _sidecar(run: Run) -> dict[str, object]:
 def _write(
     image: Path, table: Path, run: Run, reference: Reference, done: Corrected, record: dict[str, Any]
 ) -> dict[str, Any]:
-    """The sidecar comes last and holds the others' digests, so an interrupted run is never taken as current."""
+    """The sidecar comes last and holds the others' digests, so no interrupted run passes for current."""
     with replacing(image) as draft:
         write_series(draft, reference.grid, done.series, run.tr_s)
         digest = file_hash(draft)
@@ -175,6 +188,7 @@ def _write(
             write_table(table, _confounds(done.motion))
     record = record | {
         "reference": reference.run,
+        "reference_sha256": reference.key,
         "steps": done.account.steps,
         "warnings": [*record["warnings"], *done.account.warnings],
         "sha256": digest,

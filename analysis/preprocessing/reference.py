@@ -96,9 +96,7 @@ def settle_reference(
         if unwarping := unwarpings.get(source.name):
             head = unwarp(head, *fields.shift(head, unwarping))
         if record:
-            tell(
-                f"Warning: {path.name} is made anew, from {source.name}. Check any masks drawn on the old one."
-            )
+            tell(f"Warning: {path.name} is made anew, from {source.name}. Check any masks drawn on it.")
         write_image(path, source.header.grid, head.values.T)
         record = {"format_version": FORMAT_VERSION, "run": source.name, "unwarped": bool(unwarping)}
         record |= {"key": key, "sha256": file_hash(path)}

@@ -96,6 +96,7 @@ def test_the_reference_stays_when_runs_come_and_go(tmp_path):
     (result,) = preprocess(tmp_path, reference="task-a", tell=told.append)
     assert pd.read_csv(result.confounds, sep="\t").trans_x[0] == 0
     assert "Check any masks" in told[0]
+    assert "task-b_run-1_desc-preproc_bold.nii.gz is not aligned" in told[-1]
 
 
 def test_an_interrupted_run_leaves_nothing_behind(tmp_path, monkeypatch):

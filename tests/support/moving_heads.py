@@ -94,6 +94,6 @@ def save(root, name, volumes, affine=None, noise=5.0, tr_s=2.0, **sidecar):
 
 
 def error_mm(found, planted):
-    """For each pair of pose matrices, the RMS distance between where they put points 50 mm from the origin."""
+    """For each pair of poses, the RMS distance between where they put points 50 mm from the origin."""
     points = np.vstack([50 * np.hstack([np.eye(3), -np.eye(3)]), np.ones(6)])
     return np.sqrt((((np.asarray(found) - np.asarray(planted)) @ points) ** 2).sum(axis=-2).mean(axis=-1))
