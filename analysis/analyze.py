@@ -11,7 +11,8 @@ from PIL import Image
 from striate.analysis import figures
 from striate.analysis.bids import RunFiles, find_runs, select_runs
 from striate.analysis.derivatives import describe_dataset
-from striate.analysis.glm import fit_job, prepare
+from striate.analysis.glm import fit_plan, plan_fit
+from striate.analysis.jobs import open_job
 from striate.analysis.occlusion import decode_patch, read_areas
 from striate.analysis.options import GlmOptions
 from striate.analysis.report import write_report
@@ -106,19 +107,19 @@ def _analyse_images(
         if counting:
             summary.notes.append("There are no BOLD images yet, so only the logs are shown.")
         elif not all(log.practice for log in summary.logs.values()) or not summary.logs:
-            summary.notes += prepare(study.root, summary.sub, summary.task, runs, options).notes
+            summary.notes += open_job(study.root, summary.sub, summary.task, runs, options).notes
         return
     if not any(run.events for run in counting):
         summary.notes.append("These images have no events, so there is nothing to fit.")
         return
-    job = prepare(study.root, summary.sub, summary.task, runs, options)
+    job = open_job(study.root, summary.sub, summary.task, runs, options)
     image = job.scans[0].header
     assert isinstance(image, Header)  # select_runs finds only NIfTI
     occlusion = any(scan.log and "occluded" in scan.log.class_sets for scan in job.scans)
     areas = read_areas(study, summary, image) if occlusion else {}
-    fit = fit_job(job, summary.folder(study), None, options, tell)
+    fit = fit_plan(plan_fit(job, options), summary.folder(study), None, tell)
     summary.glm = fit.provenance
-    summary.files += [path.name for path in (fit.betas, *fit.maps.values())]
+    summary.files += [path.name for path in fit.files]
     if not occlusion:
         summary.notes.append(
             "No events.json names an occlusion protocol, so nothing is decoded; see striate decode."

@@ -1,9 +1,10 @@
 """The betas file: one pattern for each trial, with its labels, where its units lie and how it was made."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
+from threading import Lock
 from typing import Any
 
 import h5py
@@ -17,7 +18,7 @@ from striate.analysis.layouts import Layout, read_region, store_layout, stored_l
 from striate.analysis.trials import Flags, Integers, Labels
 from striate.analysis.volumes import MAX_VALUES, Singles, Voxels
 from striate.protocols.errors import StriateError
-from striate.protocols.files import FORMAT_VERSION, check_format
+from striate.protocols.files import FORMAT_VERSION, check_format, replacing
 from striate.protocols.geometry import Floats
 from striate.protocols.settings import validate
 
@@ -34,13 +35,19 @@ class RunFit(BaseModel, frozen=True):
     start_s: float
     n_trials: int
     inflation: float
-    """The median factor by which overlap, drift and confounds raise the variance of a trial's beta."""
+    """The median factor by which overlap, drift and confounds raise the variance of an unshrunk beta."""
     confounds: list[str] = []
     mean_motion_mm: float | None = None
     """Framewise displacement."""
     max_motion_mm: float | None = None
     n_unsteady: int = 0
     """The volumes that came before the signal settled."""
+    n_components: int = 0
+    """Of shared noise, that were removed."""
+    n_spared: int = 0
+    """Components that were left in, as they may be signal."""
+    spikes: list[int] = []
+    """Volumes, from 0, that were left out."""
 
 
 class Provenance(BaseModel, frozen=True):
@@ -73,6 +80,19 @@ class Provenance(BaseModel, frozen=True):
     brain_masks: bool = False
     """Whether the automatic mask was the intersection of those that came with the images."""
     smooth_mm: float | None = None
+    shrunk: bool = False
+    why_unshrunk: str | None = None
+    n_pool: int | None = None
+    """The units, of a sample of up to 10,000, from which shared noise was estimated."""
+    protected: list[str] = []
+    """The masks that stayed out of that pool."""
+    hrf_peak_s: float | None = None
+    """Of the one response shape that `glmdenoise` fitted."""
+    held_out_r2: list[float] = []
+    """Its median R2 with 0, 1, 2, ... components."""
+    contrasts: dict[str, dict[str, float]] = {}
+    """Those that were asked for: by name, the weight on each condition."""
+    contrast_noise: str = "AR(1) noise estimated for each voxel and run"
 
     @property
     def n_trials(self) -> int:
@@ -100,13 +120,36 @@ class Betas:
     """What `voxels` index."""
 
 
-def write_labels(file: h5py.File, layout: Layout, provenance: Provenance, **arrays: NDArray[Any]) -> None:
-    """Add everything but `betas` and `noise_sd`, which are written run by run."""
-    for name, values in arrays.items():
-        file[name] = values.astype(object).astype(h5py.string_dtype()) if values.dtype.kind == "U" else values
-    store_layout(file, layout)
-    file["provenance"] = provenance.model_dump_json()
-    file.attrs["format_version"] = FORMAT_VERSION
+@dataclass(frozen=True)
+class Draft:
+    """A betas file that is being written."""
+
+    file: h5py.File
+    rows: Mapping[str, NDArray[Any]]
+    """What is known of each row of the betas."""
+    _lock: Lock = field(default_factory=Lock)
+
+    def write(self, name: str, units: slice, values: NDArray[Any]) -> None:
+        """Fill some columns of a dataset. Threads may call this."""
+        with self._lock:
+            shape = (len(values), len(self.file["voxels"]))
+            self.file.require_dataset(name, shape, np.float32)[:, units] = values
+
+    def finish(self, provenance: Provenance) -> None:
+        self.file["provenance"] = provenance.model_dump_json()
+
+
+@contextmanager
+def drafting(path: Path, layout: Layout, voxels: Voxels, rows: Mapping[str, NDArray[Any]]) -> Iterator[Draft]:
+    """A file that takes the place of `path` if the block succeeds."""
+    with replacing(path) as draft, h5py.File(draft, "w") as file:
+        for name, values in {"voxels": voxels, **rows}.items():
+            file[name] = (
+                values.astype(object).astype(h5py.string_dtype()) if values.dtype.kind == "U" else values
+            )
+        store_layout(file, layout)
+        file.attrs["format_version"] = FORMAT_VERSION
+        yield Draft(file, rows)
 
 
 @contextmanager

@@ -1,21 +1,20 @@
 """A run's design: what its trials and conditions predict, checked for whether they can be told apart."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
 from scipy.linalg import orth
 
-from striate.analysis.contrasts import ContrastModel, contrast_model
-from striate.analysis.ols import TrialModel, trial_model, variance_inflation
+from striate.analysis.models.runs import Run
+from striate.analysis.models.solver import cosines, variance_inflation
 from striate.analysis.scans import Scan
-from striate.analysis.trials import Trials
+from striate.analysis.trials import Labels, Trials
 from striate.protocols.errors import StriateError
 from striate.protocols.geometry import Floats
 from striate.protocols.regressors import drift_basis, trial_regressors
 
-Contrasts = Mapping[str, Mapping[str, float]]
-"""By name, the weight on each condition."""
+MAX_TRIALS = 2000
+"""In one run."""
 _RISE_S = 4.0
 _MIN_DOF = 3
 _MAX_INFLATION = 1e6
@@ -25,12 +24,18 @@ _MAX_INFLATION = 1e6
 class Design:
     trials: Trials
     """Those whose response falls within the run."""
-    trial_model: TrialModel
-    contrast_model: ContrastModel
-    contrasts: list[str]
-    """Those whose conditions all occur in this run, in the order of `contrast_model`."""
+    run: Run
     inflation: float
-    """The median factor by which overlap, drift and confounds raise the variance of a trial's beta."""
+    """The median factor by which overlap, drift and confounds raise the variance of an unshrunk trial's beta."""
+
+    @property
+    def conditions(self) -> Labels:
+        """In the order in which they first occur."""
+        return np.array(list(dict.fromkeys(self.trials.trial_type)))
+
+    def members(self, conditions: Labels) -> Floats:
+        """1 where a trial is of a condition: (trials, conditions)."""
+        return np.equal.outer(self.trials.trial_type, conditions).astype(float)
 
 
 def nuisance_basis(scan: Scan, *further: Floats) -> Floats:
@@ -39,45 +44,59 @@ def nuisance_basis(scan: Scan, *further: Floats) -> Floats:
     return np.asarray(orth(np.hstack(columns), rcond=1e-6))
 
 
-def make_design(scan: Scan, lag_s: float, contrasts: Contrasts) -> Design:
-    """The design with `lag_s` added to every onset. An empty contrast is the mean of all conditions."""
-    times_s, onset_s = scan.times_s, scan.trials.onset_s + lag_s
-    regressors = trial_regressors(onset_s, scan.trials.duration_s, times_s)
-    seen = (onset_s + _RISE_S <= times_s[-1]) & (onset_s + scan.trials.duration_s + _RISE_S >= times_s[0])
+def timed_run(scan: Scan, lag_s: float) -> Run:
+    """Every trial of `scan`, with `lag_s` added to its onset."""
+    confounds = cosines(scan.confounds / np.sqrt(scan.n_volumes))
+    return Run(scan.trials.onset_s + lag_s, scan.trials.duration_s, scan.times_s, confounds)
+
+
+def make_design(scan: Scan, lag_s: float, one_by_one: bool) -> Design:
+    """The design with `lag_s` added to every onset.
+
+    The data alone must determine each condition's response and, if they are fitted `one_by_one`, each trial's.
+    """
+    if len(scan.trials) > MAX_TRIALS:
+        raise StriateError(
+            f"{scan.events} has {len(scan.trials):,} trials; the limit is {MAX_TRIALS:,} in a run. "
+            "List each block as one row, as striate import-events --join-gap does."
+        )
+    times_s, onset_s, duration_s = scan.times_s, scan.trials.onset_s + lag_s, scan.trials.duration_s
+    regressors = trial_regressors(onset_s, duration_s, times_s)
+    seen = (onset_s + _RISE_S <= times_s[-1]) & (onset_s + duration_s + _RISE_S >= times_s[0])
     trials, edges = scan.trials[seen], regressors[:, ~seen]
-    # What little of the other trials' responses the run holds must not be credited to their neighbours.
-    edges = edges[:, np.abs(edges).max(axis=0) > 0.01 * np.abs(regressors).max()]
-    nuisance = nuisance_basis(scan, edges)
-    regressors = regressors[:, seen]
-    fewer = f" Or take fewer than these {len(scan.confound_names)} confounds." * bool(scan.confound_names)
     if not len(trials):
         raise StriateError(f"{scan.events} has no trial within the {times_s[-1]:g} s of {scan.header.path}.")
-    if scan.n_volumes - len(trials) - nuisance.shape[1] < _MIN_DOF:
+    # What little of the other trials' responses the run holds must not be credited to their neighbours.
+    edges = edges[:, np.abs(edges).max(axis=0) > 0.01 * np.abs(regressors).max()]
+    nuisance, regressors = nuisance_basis(scan, edges), regressors[:, seen]
+    confounds = cosines(np.hstack([scan.confounds / np.sqrt(scan.n_volumes), edges]))
+    room = scan.n_volumes - nuisance.shape[1] - _MIN_DOF
+    inflation = (
+        variance_inflation(regressors, nuisance) if len(trials) <= room else np.full(len(trials), np.inf)
+    )
+    design = Design(
+        trials,
+        Run(onset_s[seen], trials.duration_s, times_s, confounds),
+        min(float(np.median(inflation)), _MAX_INFLATION),
+    )
+
+    members = np.eye(len(trials)) if one_by_one else design.members(design.conditions)
+    fewer = f" Or take fewer than these {len(scan.confound_names)} confounds." * bool(scan.confound_names)
+    if members.shape[1] > room:
         raise StriateError(
-            f"{scan.events} has {len(trials)} trials, too many to fit one by one to {scan.n_volumes} volumes "
-            f"with {nuisance.shape[1]} nuisance terms. List each block as one row.{fewer}"
+            f"{scan.events} has {members.shape[1]} {'trials' if one_by_one else 'conditions'}, too many to fit "
+            f"one by one to {scan.n_volumes} volumes with {nuisance.shape[1]} nuisance terms. "
+            f"List each block as one row, as striate import-events --join-gap does.{fewer}"
         )
-    inflation = variance_inflation(regressors, nuisance)
+    if not one_by_one:
+        inflation = members @ variance_inflation(regressors @ members, nuisance)
+        _, twins, counts = np.unique(np.c_[trials.onset_s, trials.duration_s], False, True, True, axis=0)
+        inflation[counts[twins] > 1] = np.inf
     if inflation.max() > _MAX_INFLATION:
-        lines = sorted(trials.line[inflation > inflation.max() / 10].tolist())
+        lines = sorted(trials.line[inflation >= inflation.max() / 10].tolist())
         raise StriateError(
             f"{scan.events}: the responses to the trials on lines {', '.join(map(str, lines[:6]))} cannot be "
             "told from each other or from drift. Delete repeated rows, and join trials that nearly coincide."
             + fewer
         )
-
-    names = np.unique(trials.trial_type).tolist()
-    weights = {
-        name: [terms.get(condition, 0.0) if terms else 1 / len(names) for condition in names]
-        for name, terms in contrasts.items()
-        if set(terms) <= set(names)
-    }
-    by_condition = np.hstack([regressors @ (trials.trial_type[:, None] == names), nuisance])
-    matrix = np.pad(np.reshape(list(weights.values()), (-1, len(names))), ((0, 0), (0, nuisance.shape[1])))
-    return Design(
-        trials,
-        trial_model(regressors, nuisance),
-        contrast_model(by_condition, matrix),
-        list(weights),
-        float(np.median(inflation)),
-    )
+    return design

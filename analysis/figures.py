@@ -12,9 +12,9 @@ from matplotlib.patches import Patch
 from nibabel import affines, orientations
 from numpy.typing import NDArray
 
+from striate.analysis.contrasts import TARGET_MINUS_SURROUND
 from striate.analysis.decode import DecodingReport
 from striate.analysis.decoding import Decoding
-from striate.analysis.glm import TARGET_MINUS_SURROUND
 from striate.analysis.latency import LAGS_S, PHYSIOLOGICAL_S, Latency
 from striate.analysis.trials import Flags
 from striate.analysis.volumes import Grid, read_volume

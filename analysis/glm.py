@@ -1,48 +1,62 @@
-"""From a BIDS dataset to a betas file and maps for each participant."""
+"""From a BIDS dataset to betas files and maps for each participant."""
 
 from collections.abc import Callable, Sequence
+from concurrent.futures import Executor
 from dataclasses import dataclass
 from pathlib import Path
 
-import h5py
 import numpy as np
 
-from striate.analysis.betas import Provenance, write_labels
-from striate.analysis.bids import RunFiles
-from striate.analysis.confounds import check_patterns
-from striate.analysis.contrasts import fit_contrasts
-from striate.analysis.design import Contrasts, Design, make_design
-from striate.analysis.fmriprep import find_input
-from striate.analysis.latency import Latency, estimate_latency
-from striate.analysis.layouts import Layout, map_files, write_map
-from striate.analysis.ols import fit_trials
+from striate.analysis import estimators
+from striate.analysis.betas import Provenance, drafting
+from striate.analysis.blocks import fit_blocks
+from striate.analysis.contrasts import typed_contrasts, usual_contrasts
+from striate.analysis.design import Design, make_design
+from striate.analysis.estimators import Estimator
+from striate.analysis.glm_files import condition_rows, pooled_rows, trial_rows, write_maps, write_noise
+from striate.analysis.jobs import Job, open_jobs
+from striate.analysis.layouts import read_region
+from striate.analysis.methods import methods_paragraph
 from striate.analysis.options import GlmOptions
-from striate.analysis.provenance import describe_fit
-from striate.analysis.scans import Job, check_skips, open_scans, why_left_out
-from striate.analysis.series import Series, load_series
-from striate.localizers.mapping import SURROUND, TARGET
-from striate.protocols.errors import StriateError
-from striate.protocols.files import replacing
-from striate.protocols.geometry import Floats
+from striate.analysis.provenance import describe_fit, run_numbers
+from striate.analysis.series import Series, load_series, threads
+from striate.analysis.trials import Flags
+from striate.analysis.volumes import Grid, read_header
+from striate.protocols.files import write_bytes
 from striate.protocols.settings import validate
-
-TARGET_MINUS_SURROUND = "targetMinusSurround"
-_CONTRASTS: Contrasts = {
-    "all": {},
-    TARGET: {TARGET: 1},
-    SURROUND: {SURROUND: 1},
-    TARGET_MINUS_SURROUND: {TARGET: 1, SURROUND: -1},
-}
+from striate.protocols.study import Study
 
 
 @dataclass(frozen=True)
 class GlmResult:
     betas: Path
     maps: dict[str, Path]
-    """`mask`, `mean`, `r2`, and a t map under each contrast's name. Of a GIFTI pair, the left file."""
+    """Of a GIFTI pair, the left file. A t map has its contrast's name; see docs/glm.md for the rest."""
     provenance: Provenance
     dof: dict[str, int]
     """Of each t map."""
+    conditions: Path
+    """A betas file with a row for each condition in each run."""
+    noise: Path | None
+    """A table of each volume's motion and noise components, if there are any."""
+    files: list[Path]
+    """All that were written."""
+
+
+@dataclass(frozen=True)
+class Plan:
+    """A job that passed every check that needs no image."""
+
+    job: Job
+    options: GlmOptions
+    unshrunk: str | None
+    """Why `bayes` will not shrink."""
+    regions: dict[str, Flags]
+    """By file name, those that stay out of the noise pool."""
+
+    def designs(self, lag_s: float) -> list[Design]:
+        one_by_one = self.options.method == "ols" or bool(self.unshrunk)
+        return [make_design(scan, lag_s, one_by_one) for scan in self.job.scans]
 
 
 def fit_glm(
@@ -53,119 +67,104 @@ def fit_glm(
     subs: Sequence[str] = (),
     mask: Path | str | None = None,
     derivatives: Path | str | None = None,
+    protect: Sequence[Path | str] = (),
     tell: Callable[[str], None] = lambda message: None,
+    progress: Callable[[float], None] = lambda share: None,
     **options: object,
 ) -> list[GlmResult]:
     """Fit `task` for each of `subs`, or for everyone, writing into `out`. `options` are `GlmOptions`.
 
     With `derivatives`, the images and confounds come from that folder, and the events from `bids`.
-    Nothing here corrects motion or slice timing.
+    The masks in `protect` stay out of the noise pool. Nothing here corrects motion or slice timing.
     """
     settings = validate(GlmOptions, options, "glm")
-    root, found = find_input(Path(bids), task, subs, Path(derivatives) if derivatives else None)
-    check_skips([run for runs in found.values() for run in runs], settings.skip)
-    jobs = [prepare(root, sub, name, runs, settings) for (sub, name), runs in found.items()]
-    if not any(job.scans for job in jobs):
-        raise StriateError(f"{root} has no run of {task} to fit. {' '.join(jobs[0].notes)}")
-    results = []
-    for job in jobs:
-        if job.scans:
-            results.append(fit_job(job, Path(out), Path(mask) if mask else None, settings, tell))
-        else:
-            tell(f"sub-{job.sub} has no run to fit. {' '.join(job.notes)}")
+    masks = [Path(path) for path in ([protect] if isinstance(protect, str | Path) else protect)]
+    plans = [
+        plan_fit(job, settings, masks) for job in open_jobs(bids, task, subs, derivatives, settings, tell)
+    ]
+    results: list[GlmResult] = []
+    for plan in plans:
+        results.append(
+            fit_plan(
+                plan,
+                Path(out),
+                Path(mask) if mask else None,
+                tell,
+                lambda share: progress((len(results) + share) / len(plans)),
+            )
+        )
     return results
 
 
-def prepare(root: Path, sub: str, task: str, runs: Sequence[RunFiles], options: GlmOptions) -> Job:
-    reasons = [why_left_out(run, options.skip) for run in runs]
-    notes = [f"{run.name} is left out: {why}." for run, why in zip(runs, reasons, strict=True) if why]
-    kept = [run for run, why in zip(runs, reasons, strict=True) if not why]
-    scans = open_scans(root, kept, options) if kept else []
-    for scan in scans:
-        make_design(scan, options.latency_s or 0.0, {})
-    if scans:
-        notes += check_patterns(
-            {scan.name: scan.confounds_file.available for scan in scans}, options.confounds
-        )
-    return Job(sub, task, scans, notes)
+def plan_fit(job: Job, options: GlmOptions, protect: Sequence[Path] = ()) -> Plan:
+    image = job.scans[0].header
+    estimators.check_method(job.scans, options)
+    unshrunk = estimators.why_unshrunk(job.scans, options) if options.method == "bayes" else None
+    masks = [*protect, *_study_regions(job)] if options.method != "ols" else []
+    plan = Plan(
+        job, options, unshrunk, {path.name: read_region(path, image.grid, image.path) for path in masks}
+    )
+    typed_contrasts(options.contrasts, plan.designs(options.latency_s or 0.0))
+    return plan
 
 
-def fit_job(
-    job: Job, out: Path, mask: Path | None, options: GlmOptions, tell: Callable[[str], None]
+def _study_regions(job: Job) -> list[Path]:
+    """The participant's masks in derivatives/regions that lie on the grid of these images."""
+    pattern, layout = Study(job.root).region_mask(job.sub, "*"), job.scans[0].header.grid
+    if not isinstance(layout, Grid):
+        return []
+    return [path for path in sorted(pattern.parent.glob(pattern.name)) if layout.same(read_header(path).grid)]
+
+
+def fit_plan(
+    plan: Plan,
+    out: Path,
+    mask: Path | None,
+    tell: Callable[[str], None],
+    progress: Callable[[float], None] = lambda share: None,
 ) -> GlmResult:
-    stem, grid = f"sub-{job.sub}_task-{job.task}", job.scans[0].header.grid
+    job, options, layout = plan.job, plan.options, plan.job.scans[0].header.grid
     out.mkdir(parents=True, exist_ok=True)
     tell(f"sub-{job.sub}: reading {len(job.scans)} runs")
-    betas = out / f"{stem}_betas.h5"
-    with load_series(job.scans, mask, options.smooth_mm) as series, replacing(betas) as draft:
-        if options.latency_s is None:
-            latency = estimate_latency([run.lags for run in series.runs])
-        else:
-            latency = Latency(used_s=options.latency_s, status="given")
-        designs = [make_design(scan, latency.used_s, _CONTRASTS) for scan in job.scans]
-        provenance = describe_fit(job, series, designs, latency, mask, options)
-        tell(f"sub-{job.sub}: fitting {provenance.n_units:,} units")
-        with h5py.File(draft, "w") as file:
-            values, dof = _fit(series, designs, file)
-            trials = [design.trials for design in designs]
-            write_labels(
-                file,
-                grid,
-                provenance,
-                voxels=series.voxels,
-                run=np.repeat([run.number for run in provenance.runs], [len(own) for own in trials]),
-                onset=np.concatenate([own.onset_s for own in trials]),
-                duration=np.concatenate([own.duration_s for own in trials]),
-                trial_type=np.concatenate([own.trial_type for own in trials]),
-                sequence=np.concatenate([own.sequence for own in trials]),
-                fixation_break=np.concatenate([own.fixation_break for own in trials]),
+    paths = [out / f"{job.stem}_{kind}.h5" for kind in ("betas", "conditions")]
+    with threads() as workers, load_series(job.scans, mask, options.smooth_mm, workers) as series:
+        latency = series.latency(options.latency_s)
+        designs, numbers = plan.designs(latency.used_s), run_numbers(job.scans)
+        typed = typed_contrasts(options.contrasts, designs)
+        tell(f"sub-{job.sub}: fitting {len(series.voxels):,} units")
+        estimator = _estimator(plan, designs, series, workers)
+        by_run = condition_rows(designs, numbers)
+        rows = pooled_rows(by_run) if options.method == "glmdenoise" else trial_rows(designs, numbers)
+        with (
+            drafting(paths[0], layout, series.voxels, rows) as betas,
+            drafting(paths[1], layout, series.voxels, by_run) as conditions,
+        ):
+            contrasts = usual_contrasts(designs) | typed
+            values, dof = fit_blocks(
+                series, designs, estimator, contrasts, betas, conditions, workers, progress
             )
-        maps = _write_maps(out, stem, grid, series, values)
-    return GlmResult(betas, maps, provenance, dof)
-
-
-def _fit(series: Series, designs: list[Design], file: h5py.File) -> tuple[dict[str, Floats], dict[str, int]]:
-    """Write each run's betas and noise to `file`; return the R2 and t maps, and the degrees of freedom.
-
-    A contrast is summed over the runs that have its conditions, as a fixed effect.
-    """
-    n_units, order = len(series.voxels), list(_CONTRASTS)
-    stored = file.create_dataset(
-        "betas", (sum(len(design.trials) for design in designs), n_units), np.float32
+            provenance = describe_fit(job, series, designs, latency, mask, options, estimator).model_copy(
+                update={"why_unshrunk": plan.unshrunk, "protected": list(plan.regions), "contrasts": typed}
+            )
+            betas.finish(provenance)
+            conditions.finish(
+                provenance.model_copy(update={"method": "conditions", "shrunk": False, "never_adjacent": []})
+            )
+        maps = write_maps(out / job.stem, layout, series, values, dof, list(typed))
+    noise = write_noise(out / f"{job.stem}_noise.tsv", job.scans, numbers, estimator.noise)
+    write_bytes(methods := out / f"{job.stem}_methods.txt", f"{methods_paragraph(provenance)}\n".encode())
+    files = [*paths, *(path for own in maps.values() for path in own), methods, *filter(None, [noise])]
+    return GlmResult(
+        paths[0], {name: own[0] for name, own in maps.items()}, provenance, dof, paths[1], noise, files
     )
-    noise_sd = file.create_dataset("noise_sd", (len(designs), n_units), np.float32)
-    explained, total = np.zeros((2, n_units))
-    effects, variances = np.zeros((2, len(order), n_units))
-    dof: dict[str, int] = {}
-    first = 0
-    for run, design in enumerate(designs):
-        rows = [order.index(name) for name in design.contrasts]
-        betas, residual = np.empty((len(design.trials), n_units), np.float32), np.empty(n_units, np.float32)
-        for units, change in series.chunks(run):
-            fit = fit_trials(design.trial_model, change)
-            betas[:, units], residual[units] = fit.betas, fit.residual
-            explained[units] += fit.explained
-            total[units] += fit.explained + fit.residual
-            effect, variance = fit_contrasts(design.contrast_model, change)
-            effects[rows, units] += effect
-            variances[rows, units] += variance
-        stored[first : first + len(betas)] = betas
-        first += len(betas)
-        noise_sd[run] = np.sqrt(residual / design.trial_model.dof)
-        for name in design.contrasts:
-            dof[name] = dof.get(name, 0) + design.contrast_model.dof
-    maps = {name: effects[row] / np.sqrt(variances[row]) for row, name in enumerate(order) if name in dof}
-    return {"r2": explained / np.maximum(total, 1e-30), **maps}, dof
 
 
-def _write_maps(
-    out: Path, stem: str, layout: Layout, series: Series, values: dict[str, Floats]
-) -> dict[str, Path]:
-    suffixes = {"mask": "desc-fitted_mask", "mean": "stat-mean_boldmap", "r2": "stat-r2_statmap"}
-    suffixes |= {name: f"contrast-{name}_stat-t_statmap" for name in _CONTRASTS}
-    bases = {name: out / f"{stem}_{suffix}" for name, suffix in suffixes.items()}
-    for name in _CONTRASTS.keys() - values.keys():  # an earlier fit's, which these betas would contradict
-        for path in map_files(layout, bases[name]):
-            path.unlink(missing_ok=True)
-    maps = {"mask": np.ones(len(series.voxels), bool), "mean": series.mean, **values}
-    return {name: write_map(layout, bases[name], series.voxels, own)[0] for name, own in maps.items()}
+def _estimator(plan: Plan, designs: list[Design], series: Series, workers: Executor) -> Estimator:
+    if plan.options.method == "ols":
+        return estimators.ols(designs)
+    allowed = np.ones(len(series.sampled), bool)
+    for region in plan.regions.values():
+        allowed &= ~region[tuple(series.voxels[series.sampled].T)]
+    if plan.options.method == "glmdenoise":
+        return estimators.glmdenoise(designs, series, allowed)
+    return estimators.bayes(designs, series, allowed, not plan.unshrunk, workers)

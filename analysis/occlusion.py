@@ -6,8 +6,9 @@ import numpy as np
 import pandas as pd
 
 from striate.analysis.betas import read_betas
+from striate.analysis.contrasts import TARGET_MINUS_SURROUND
 from striate.analysis.decode import DecodeOptions, decode_sets
-from striate.analysis.glm import TARGET_MINUS_SURROUND, GlmResult
+from striate.analysis.glm import GlmResult
 from striate.analysis.patch import select_patch
 from striate.analysis.summary import PatchRow, Summary
 from striate.analysis.trials import Flags

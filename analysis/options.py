@@ -1,14 +1,20 @@
 """The settings of a fit."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
-from pydantic import Field, field_validator
+from pydantic import BeforeValidator, Field, field_validator
 
 from striate.protocols.settings import Settings
+from striate.protocols.study import Method
+
+Several = Annotated[
+    tuple[str, ...], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)
+]
 
 
-class GlmOptions(Settings):
-    method: Literal["ols"] = "ols"
+class InputOptions(Settings):
+    """Which runs, events and confounds to take."""
+
     duration_s: float | None = Field(None, ge=0, le=3600)
     """Replaces every trial's duration."""
     latency_s: float | None = Field(None, ge=-30, le=30)
@@ -20,15 +26,10 @@ class GlmOptions(Settings):
     """Runs to leave out, by name or by entities such as `run-03`."""
     space: str | None = None
     """Which version of the images to fit, such as `T1w`, `MNI152NLin6Asym_res-2` or `fsLR_cifti`."""
-    confounds: tuple[str, ...] | None = None
+    confounds: Several | None = None
     """Column names or globs, or `none`. None takes motion and unsteady volumes, if there is a file."""
     smooth_mm: float | None = Field(None, ge=0, le=30)
     """The full width at half maximum of a Gaussian that smooths volumes within the mask."""
-
-    @field_validator("confounds", mode="before")
-    @classmethod
-    def _one_or_several(cls, value: object) -> object:
-        return [value] if isinstance(value, str) else value
 
     @field_validator("confounds")
     @classmethod
@@ -38,3 +39,11 @@ class GlmOptions(Settings):
         if len(names) > 1:
             raise ValueError(f"{', '.join(names)} contradict each other. Give none, or columns.")
         return ("none",)
+
+
+class GlmOptions(InputOptions):
+    method: Method = "bayes"
+    shrink: Literal["auto", "always", "never"] = "auto"
+    """For `bayes`. Auto shrinks unless the order of trials follows a rule."""
+    contrasts: Several = ()
+    """Each like `faces - houses` or `animate = (cat + dog) / 2 - chair`."""

@@ -6,9 +6,11 @@ from pathlib import Path
 
 from striate.analysis.betas import Provenance, RunFit
 from striate.analysis.design import Design
+from striate.analysis.estimators import Estimator
+from striate.analysis.jobs import Job
 from striate.analysis.latency import Latency
 from striate.analysis.options import GlmOptions
-from striate.analysis.scans import Job
+from striate.analysis.scans import Scan
 from striate.analysis.series import Series
 from striate.analysis.versions import version_of
 from striate.analysis.volumes import Header
@@ -17,14 +19,29 @@ from striate.protocols.regressors import HIGH_PASS_HZ
 from striate.protocols.tables import MISSING
 
 _HIGH_INFLATION = 20
+_MEAN_MOTION_MM, _MAX_MOTION_MM = 0.5, 3.0
+
+
+def run_numbers(scans: list[Scan]) -> list[int]:
+    """The runs' own numbers or, since visits each count from 1, their positions if those repeat."""
+    numbers = [scan.number for scan in scans]
+    return numbers if numbers == sorted(set(numbers)) else list(range(1, len(numbers) + 1))
 
 
 def describe_fit(
-    job: Job, series: Series, designs: list[Design], latency: Latency, mask: Path | None, options: GlmOptions
+    job: Job,
+    series: Series,
+    designs: list[Design],
+    latency: Latency,
+    mask: Path | None,
+    options: GlmOptions,
+    estimator: Estimator,
 ) -> Provenance:
-    numbers = [scan.number for scan in job.scans]
-    if numbers != sorted(set(numbers)):  # visits each count their runs from 1
-        numbers = list(range(1, len(numbers) + 1))
+    numbers = run_numbers(job.scans)
+    noise = [
+        {"n_components": own.components.shape[1], "n_spared": own.n_spared, "spikes": own.spikes}
+        for own in estimator.noise
+    ]
     runs = [
         RunFit(
             name=scan.name,
@@ -38,14 +55,18 @@ def describe_fit(
             mean_motion_mm=None if scan.motion_mm is None else scan.motion_mm[1:].mean().round(4),
             max_motion_mm=None if scan.motion_mm is None else scan.motion_mm.max().round(4),
             n_unsteady=parked.n_unsteady,
+            **found,
         )
-        for scan, number, design, parked in zip(job.scans, numbers, designs, series.runs, strict=True)
+        for scan, number, design, parked, found in zip(
+            job.scans, numbers, designs, series.runs, noise or [{}] * len(designs), strict=True
+        )
     ]
     logs = [scan.log for scan in job.scans if scan.log and options.condition_column == "trial_type"]
     class_sets: dict[str, list[str]] = {}
     for log in logs:
         for name, classes in log.class_sets.items():
             class_sets[name] = list(dict.fromkeys([*class_sets.get(name, []), *classes]))
+    one_by_one = options.method != "glmdenoise" and not estimator.record.get("shrunk")
     return Provenance(
         sub=job.sub,
         task=job.task,
@@ -63,12 +84,14 @@ def describe_fit(
         simulated=job.scans[0].simulated,
         class_sets=class_sets,
         never_adjacent=list(dict.fromkeys(pair for log in logs for pair in log.never_adjacent)),
-        warnings=list(_warnings(job, runs, latency, series.n_dropped)),
+        warnings=list(_warnings(job, runs, latency, series.n_dropped, one_by_one)),
         software=software_versions("scipy", "nibabel"),
         space=version_of(job.scans[0].header.path),
         preprocessing=_once({scan.name: scan.preprocessing for scan in job.scans}),
         brain_masks=not mask and any(scan.brain_mask for scan in job.scans),
         smooth_mm=options.smooth_mm or None,
+        contrast_noise="noise modelled for each unit as a fast plus a slow AR(1) process",
+        **estimator.record,
     )
 
 
@@ -81,7 +104,9 @@ def _once(by_run: dict[str, list[str]]) -> list[str]:
     return sentences
 
 
-def _warnings(job: Job, runs: list[RunFit], latency: Latency, n_dropped: int) -> Iterator[str]:
+def _warnings(
+    job: Job, runs: list[RunFit], latency: Latency, n_dropped: int, one_by_one: bool
+) -> Iterator[str]:
     if latency.suspicious:
         yield latency.describe()
     for index in latency.odd_runs:
@@ -92,6 +117,11 @@ def _warnings(job: Job, runs: list[RunFit], latency: Latency, n_dropped: int) ->
     yield from job.notes
     yield from _once({scan.name: scan.warnings for scan in job.scans})
     for run in runs:
+        if (run.mean_motion_mm or 0) > _MEAN_MOTION_MM or (run.max_motion_mm or 0) > _MAX_MOTION_MM:
+            yield (
+                f"In {run.name} the head moved {run.mean_motion_mm:.2f} mm a volume, and {run.max_motion_mm:.1f} mm "
+                "at most. Consider skipping the run."
+            )
         if run.n_unsteady > sum(name.startswith("non_steady_state") for name in run.confounds):
             yield (
                 f"The first {run.n_unsteady} volumes of {run.name} came before the signal settled, "
@@ -104,8 +134,9 @@ def _warnings(job: Job, runs: list[RunFit], latency: Latency, n_dropped: int) ->
     if n_dropped:
         kind = "voxels" if isinstance(job.scans[0].header, Header) else "units"
         yield f"{n_dropped:,} {kind} are constant, NaN or not above zero, and are left out."
-    if (inflation := max(run.inflation for run in runs)) > _HIGH_INFLATION:
+    if one_by_one and (inflation := max(run.inflation for run in runs)) > _HIGH_INFLATION:
         yield (
             f"Trials overlap so much that the variance of a beta is raised {inflation:,.0f} times. "
-            "If the events list rest periods, name their trial type with --baseline."
+            "If the events list rest periods, name their trial type with --baseline; "
+            "if they list each picture of a block, join those with striate import-events --join-gap."
         )

@@ -11,7 +11,7 @@ from striate.analysis import fmriprep
 from striate.analysis.bids import RunFiles, companions, entities
 from striate.analysis.confounds import ENDINGS, NONE, Confounds, read_confounds
 from striate.analysis.layouts import Image, open_image
-from striate.analysis.options import GlmOptions
+from striate.analysis.options import InputOptions
 from striate.analysis.timing import repetition_time, seconds, usable_volumes
 from striate.analysis.trials import Trials, read_trials
 from striate.analysis.versions import SKIP_ADVICE, choose_images
@@ -68,16 +68,6 @@ class Scan:
         return np.asarray(self.start_s + np.arange(self.n_volumes) * self.tr_s)
 
 
-@dataclass(frozen=True)
-class Job:
-    """One participant's runs of one task, checked as far as headers and events allow."""
-
-    sub: str
-    task: str
-    scans: list[Scan]
-    notes: list[str]
-
-
 def log_of(run: RunFiles) -> RunLog | None:
     return read_runlog(run.events.with_suffix(".json")) if run.events else None
 
@@ -107,7 +97,7 @@ def why_left_out(run: RunFiles, skip: Sequence[str]) -> str | None:
     return None
 
 
-def open_scans(root: Path, runs: Sequence[RunFiles], options: GlmOptions) -> list[Scan]:
+def open_scans(root: Path, runs: Sequence[RunFiles], options: InputOptions) -> list[Scan]:
     """Read the headers and events of one participant's `runs`, refusing any that disagree."""
     chosen = choose_images(runs, options.space)
     scans = [_open(root, run, images, options) for run, images in zip(runs, chosen, strict=True)]
@@ -123,7 +113,7 @@ def open_scans(root: Path, runs: Sequence[RunFiles], options: GlmOptions) -> lis
     return scans
 
 
-def _open(root: Path, run: RunFiles, images: list[Path], options: GlmOptions) -> Scan:
+def _open(root: Path, run: RunFiles, images: list[Path], options: InputOptions) -> Scan:
     if run.events is None:
         where = f"in {root}" if run.derivatives else "beside it"
         raise StriateError(f"{images[0]} has no events. Put {run.name}_events.tsv {where}, {SKIP_ADVICE}")

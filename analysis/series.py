@@ -3,38 +3,57 @@
 import os
 import tempfile
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
+from threading import Lock
 from typing import IO, Any
 
 import numpy as np
 from numpy.typing import NDArray
+from threadpoolctl import threadpool_limits
 
 from striate.analysis.design import nuisance_basis
-from striate.analysis.latency import MAX_UNITS, LagProducts, lag_products
+from striate.analysis.latency import MAX_UNITS, LagProducts, Latency, estimate_latency, lag_products
 from striate.analysis.layouts import read_region, read_units
+from striate.analysis.models.solver import cosines
 from striate.analysis.scans import Scan
 from striate.analysis.smoothing import smooth
 from striate.analysis.trials import Flags, Integers
 from striate.analysis.volumes import Grid, Singles, Voxels
 from striate.protocols.errors import StriateError
 
-_MAX_READERS = 4
+_MAX_THREADS = 4
 _MASK_VOLUMES = 10
 _BRIGHT = 0.15
 """Of the 98th percentile of the image."""
 _UNSTEADY_SHARE = 0.03
 _UNSTEADY_MADS = 8
-_CHUNK_VALUES = 250_000
+_BLOCK = 2048
+
+
+class _Columns:
+    """Arrays of one height and type in a file, which threads may read in any order."""
+
+    def __init__(self, file: IO[bytes], parts: Sequence[NDArray[Any]]) -> None:
+        self._file, self._lock, self._starts = file, Lock(), []
+        for part in parts:
+            self._starts.append(file.tell())
+            np.save(file, np.ascontiguousarray(part))
+
+    def __getitem__(self, index: int) -> NDArray[Any]:
+        with self._lock:
+            self._file.seek(self._starts[index])
+            return np.asarray(np.load(self._file))
 
 
 @dataclass(frozen=True)
 class Parked:
-    """One run's series at every voxel of the mask."""
+    """One run's series at every voxel of the mask: block by block, and last the sample."""
 
-    file: IO[bytes]
+    file: "_Columns"
     mean: Singles
     varies: Flags
     """And is finite throughout."""
@@ -62,19 +81,45 @@ class Series:
     def mean(self) -> Singles:
         return np.asarray(sum(run.mean[self.usable] for run in self.runs) / len(self.runs), np.float32)
 
-    def chunks(self, run: int) -> Iterator[tuple[slice, Singles]]:
-        """One run's percent signal change, (volumes, units), in ranges of units that fit the CPU's cache."""
-        parked = self.runs[run]
-        parked.file.seek(0)
-        stored = np.load(parked.file)
-        step = max(64, _CHUNK_VALUES // len(stored))
-        for start in range(0, len(self.usable), step):
-            units = slice(start, start + step)
-            mean = parked.mean[columns := self.usable[units]]
-            change = np.take(stored, columns, axis=1) - mean
-            if not self.centred:
-                change *= 100 / mean
-            yield units, change
+    @property
+    def blocks(self) -> list[slice]:
+        """The ranges of units that are stored together."""
+        ends = [0, *np.flatnonzero(np.diff(self.usable // _BLOCK)) + 1, len(self.usable)]
+        return [slice(int(start), int(stop)) for start, stop in pairwise(ends)]
+
+    @property
+    def sampled(self) -> Integers:
+        """Up to `MAX_UNITS` of the units, evenly spread."""
+        return np.flatnonzero(self.usable % self._step == 0)
+
+    @property
+    def _step(self) -> int:
+        return _sample_step(len(self.usable) + self.n_dropped)
+
+    def block(self, units: slice) -> list[Singles]:
+        """Each run's percent signal change in one of `blocks`: (frequencies, units)."""
+        index, columns = np.divmod(voxels := self.usable[units], _BLOCK)
+        return [self._change(run.file[index[0]], columns, run.mean[voxels]) for run in self.runs]
+
+    def sample(self, index: int) -> Singles:
+        """Likewise, of one run at the `sampled` units."""
+        run, voxels = self.runs[index], self.usable[self.sampled]
+        return self._change(run.file[-1], voxels // self._step, run.mean[voxels])
+
+    def _change(self, stored: NDArray[Any], columns: Integers, mean: Singles) -> Singles:
+        change = (stored if len(columns) == stored.shape[1] else stored.take(columns, axis=1)) - mean
+        if not self.centred:
+            change *= 100 / mean
+        return cosines(change)
+
+    def latency(self, given_s: float | None) -> Latency:
+        if given_s is None:
+            return estimate_latency([run.lags for run in self.runs])
+        return Latency(used_s=given_s, status="given")
+
+
+def _sample_step(n_voxels: int) -> int:
+    return -(-n_voxels // MAX_UNITS)
 
 
 def _straddles_zero(means: Singles) -> bool:
@@ -120,7 +165,16 @@ def bright_voxels(scan: Scan) -> Voxels:
 
 
 @contextmanager
-def load_series(scans: Sequence[Scan], mask: Path | None, smooth_mm: float | None = None) -> Iterator[Series]:
+def threads() -> Iterator[Executor]:
+    """Threads that each take a run or a block. The matrices are too small for BLAS to share out well."""
+    with threadpool_limits(1), ThreadPoolExecutor(min(os.cpu_count() or 1, _MAX_THREADS)) as workers:
+        yield workers
+
+
+@contextmanager
+def load_series(
+    scans: Sequence[Scan], mask: Path | None, smooth_mm: float | None, workers: Executor
+) -> Iterator[Series]:
     """Read every run within `mask`, or the `automatic_mask`. Memory holds only the runs being read."""
     first = scans[0].header
     voxels = np.argwhere(read_region(mask, first.grid, first.path)) if mask else automatic_mask(scans)
@@ -128,8 +182,7 @@ def load_series(scans: Sequence[Scan], mask: Path | None, smooth_mm: float | Non
         raise StriateError(f"{mask or first.path} has no voxel above zero. Give a mask that holds the brain.")
     with ExitStack() as stack:
         files = [stack.enter_context(tempfile.TemporaryFile()) for _ in scans]
-        with ThreadPoolExecutor(min(os.cpu_count() or 1, _MAX_READERS)) as readers:
-            runs = list(readers.map(lambda scan, file: _park(scan, voxels, file, smooth_mm), scans, files))
+        runs = list(workers.map(lambda scan, file: _park(scan, voxels, file, smooth_mm), scans, files))
         for scan, run in zip(scans, runs, strict=True):
             if not run.varies.any():
                 raise StriateError(f"{scan.header.path} is constant or NaN at every voxel of the mask.")
@@ -156,7 +209,7 @@ def _park(scan: Scan, voxels: Voxels, file: IO[bytes], smooth_mm: float | None) 
     unsteady = _unsteady(series, finite, scan.confounds_file.unsteady)
     # Left bright, they would pull on the drift and on every beta wherever no confound takes them out.
     series[unsteady] = series[unsteady.argmin()]
-    sample = slice(None, None, -(-len(voxels) // MAX_UNITS))
+    sample = slice(None, None, _sample_step(len(voxels)))
     varies = finite & (series.min(axis=0) < series.max(axis=0))
 
     def centre() -> tuple[Singles, Singles]:
@@ -172,7 +225,9 @@ def _park(scan: Scan, voxels: Voxels, file: IO[bytes], smooth_mm: float | None) 
         series = series.astype(np.float32, copy=False)
         smooth(series, voxels, usable, grid, smooth_mm)
         mean, change = centre()
-    np.save(file, series)
+    stored = _Columns(
+        file, [*(series[:, at : at + _BLOCK] for at in range(0, len(voxels), _BLOCK)), series[:, sample]]
+    )
     trials = scan.trials
     lags = lag_products(change, trials.onset_s, trials.duration_s, scan.times_s, nuisance_basis(scan))
-    return Parked(file, mean, varies, centred, lags, hash(change.tobytes()), int(unsteady.sum()))
+    return Parked(stored, mean, varies, centred, lags, hash(change.tobytes()), int(unsteady.sum()))

@@ -34,13 +34,17 @@ class Grid:
     space_code: int = 1
     """The NIfTI code of the affine's space: 1 for the scanner's."""
 
+    def same(self, other: "Grid") -> bool:
+        """Whether its voxels are these, to a hundredth of a millimetre."""
+        return other.shape == self.shape and np.allclose(other.affine, self.affine, rtol=0, atol=0.01)
+
     def check(self, other: object, name: object, other_name: object) -> None:
-        """Refuse `other` unless its voxels are these, to a hundredth of a millimetre."""
+        """Refuse `other` unless it is the `same`."""
         if not isinstance(other, Grid):
             raise StriateError(f"{other_name} lies on a surface, but {name} is a volume. Give one form.")
         if other.shape != self.shape:
             found = f"{other_name} has the shape {other.shape}, but {name} has {self.shape}"
-        elif not np.allclose(other.affine, self.affine, rtol=0, atol=0.01):
+        elif not self.same(other):
             theirs, ours = (grid.affine[:3].round(2).tolist() for grid in (other, self))
             found = f"{other_name} has the affine {theirs}, but {name} has {ours}"
         else:

@@ -18,11 +18,26 @@ from striate.protocols.settings import Settings, read_toml, validate
 MAX_RUN = 999
 MAX_PERMUTATIONS = 100_000
 Classifier = Literal["lda", "svm"]
+Method = Literal["bayes", "ols", "glmdenoise"]
 _STEM = re.compile(r"sub-([A-Za-z0-9]+)(?:_ses-([A-Za-z0-9]+))?_task-([A-Za-z0-9]+)_run-([0-9]+)")
 _ATTEMPT = re.compile(_STEM.pattern + r"_attempt-(?P<attempt>[0-9]+)")
 
 
 class Analysis(Settings):
+    preprocess: bool = True
+    """Whether to correct slice timing, motion and distortion. Make it false if your images are corrected."""
+    derivatives: str | None = Field(None, examples=["derivatives/fmriprep"])
+    """A folder of prepared images, from the study's own. They are used in place of the raw ones."""
+    space: str | None = Field(None, examples=["T1w"])
+    """Which version of the prepared images, if there are several."""
+    confounds: tuple[str, ...] | None = Field(None, examples=[["trans_?", "rot_?", "a_comp_cor_0[0-4]"]])
+    """Columns of the confounds files, or ["none"]. Left out: motion, and volumes before the signal settled."""
+    smooth_mm: float | None = Field(None, ge=0, le=30, examples=[4.0])
+    """The full width at half maximum by which to smooth. Left out, nothing is smoothed."""
+    method: Method = "bayes"
+    """How betas are fitted: "bayes", "ols" or "glmdenoise"."""
+    contrasts: tuple[str, ...] = ()
+    """Each begins with its task, as in "floc: faces = adult + child - car - house"."""
     classifiers: tuple[Classifier, ...] = Field(("lda", "svm"), min_length=1)
     """Classifiers to run: "lda" (shrunk) and "svm" (linear)."""
     permutations: int = Field(1000, ge=0, le=MAX_PERMUTATIONS)

@@ -8,9 +8,7 @@ from nilearn.glm.first_level import FirstLevelModel, make_first_level_design_mat
 from scipy.linalg import toeplitz
 from scipy.signal import lfilter
 
-from striate.analysis.contrasts import contrast_model, fit_contrasts
 from striate.analysis.glm import fit_glm
-from striate.analysis.ols import fit_trials, trial_model
 from striate.analysis.trials import read_trials
 from striate.analysis.volumes import read_header, read_series
 from striate.protocols.regressors import drift_basis, trial_regressors

@@ -1,0 +1,54 @@
+"""The pass over all units: each block is read once, and meets every model while it is in memory."""
+
+from collections.abc import Callable
+from concurrent.futures import Executor
+
+import numpy as np
+
+from striate.analysis.betas import Draft
+from striate.analysis.contrasts import Contrasts, condition_model
+from striate.analysis.design import Design
+from striate.analysis.estimators import Arrays, Estimator
+from striate.analysis.quality import SplitHalf, TemporalSnr
+from striate.analysis.series import Series
+
+
+def fit_blocks(
+    series: Series,
+    designs: list[Design],
+    estimator: Estimator,
+    contrasts: Contrasts,
+    betas: Draft,
+    conditions: Draft,
+    workers: Executor,
+    progress: Callable[[float], None],
+) -> tuple[Arrays, dict[str, int]]:
+    """Fill both files. Return the maps, with `effect` and `t` as (contrasts, units), and each contrast's dof."""
+    model, snr = condition_model(designs, contrasts), TemporalSnr([design.run for design in designs])
+    # Betas that pool all runs cannot be split, so the runs' own stand in for them.
+    of_trials, of_conditions = (
+        SplitHalf.of(own.rows["trial_type"], own.rows["run"]) for own in (betas, conditions)
+    )
+
+    def fit(units: slice) -> Arrays:
+        block = series.block(units)
+        by_run = model.fit(block)
+        conditions.write("betas", units, condition_betas := np.vstack(by_run.betas))
+        conditions.write("noise_sd", units, by_run.noise_sd)
+        found = {"noise_sd": by_run.noise_sd.mean(axis=0, keepdims=True)} | estimator.fit(block)
+        for name, values in found.items():
+            if values.ndim == 2:
+                betas.write(name, units, values)
+        maps = {name: values for name, values in found.items() if values.ndim == 1}
+        if of_conditions:
+            maps["reliability"] = of_trials(found["betas"]) if of_trials else of_conditions(condition_betas)
+        if not series.centred:
+            maps["tsnr"] = snr(block)
+        return maps | {"effect": by_run.effect, "t": by_run.effect / np.sqrt(by_run.variance)}
+
+    parts, blocks = [], series.blocks
+    for part in workers.map(fit, blocks):
+        parts.append(part)
+        progress(len(parts) / len(blocks))
+    maps = {name: np.concatenate([part[name] for part in parts], axis=-1) for name in parts[0]}
+    return maps, dict(zip(contrasts, model.dof.tolist(), strict=True))

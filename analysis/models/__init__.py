@@ -1,0 +1,1 @@
+"""The GLM's estimators, as functions on arrays."""
