@@ -69,7 +69,8 @@ class Fields:
         paths = first.header.path, second.header.path
         if not self._latest or self._latest[0] != paths:
             one, two = load_template(first.header), load_template(second.header)
-            self._latest = paths, estimate_field(one, first.encoding, two, second.encoding)
+            alike = unwarping.n_bold != 1
+            self._latest = paths, estimate_field(one, first.encoding, two, second.encoding, alike)
         shift, match = shift_in(template, unwarping.encoding, measured := self._latest[1])
         if min(match, measured.match) < MIN_MATCH:
             raise StriateError(
@@ -189,9 +190,7 @@ def _describe_motion(
 
 
 def _describe_unwarping(unwarping: Unwarping, shift_mm: Singles, head: Volume, account: Account) -> None:
-    source = "a pair of images"
-    if any("_bold." in image.header.path.name for image in unwarping.pair):
-        source = "a BOLD run and an image"
+    source = ("a pair of images", "a BOLD run and an image", "two BOLD runs")[unwarping.n_bold]
     account.steps.append(
         f"Susceptibility distortion was estimated from {source} with opposite phase encoding, and undone "
         "with its effect on intensity."

@@ -34,6 +34,11 @@ class Unwarping:
     encoding: Encoding
     """The run's own."""
 
+    @property
+    def n_bold(self) -> int:
+        """How many of the pair are BOLD runs."""
+        return sum("_bold." in image.header.path.name for image in self.pair)
+
 
 @dataclass(frozen=True)
 class _Fieldmap:

@@ -27,6 +27,8 @@ MIN_MATCH = 0.3
 _HEAD_RADIUS_MM = 50.0
 _MAX_POINTS = 16_000
 _TOLERANCE_MM = 0.01
+_TILT_MM = 15.0
+_SURE_MATCH = 0.97
 _OUTLIER_MEDIANS = 4.0
 _MIN_GAIN = 0.1
 """A volume this much darker than its target is blank."""
@@ -101,6 +103,12 @@ def slopes_along(moves: Floats, slopes: Singles, offsets_mm: Floats) -> Singles:
     return np.asarray(moves @ np.vstack([slopes, np.cross(offsets_mm, slopes, axis=0)]), np.float32)
 
 
+def smooth_terms(offsets_mm: Floats) -> Singles:
+    """The linear and quadratic terms, (9, points), of offsets (3, points): a coil's shading, roughly."""
+    place = (offsets_mm / _HEAD_RADIUS_MM).astype(np.float32)
+    return np.array([*place, *(a * b for a, b in combinations_with_replacement(place, 2))])
+
+
 def spline_for(volume: Volume, sigma_mm: float) -> Singles:
     """What `align` needs of a moving volume."""
     thick = np.array(volume.values.shape) >= MIN_SLICES
@@ -137,8 +145,7 @@ def make_target(volume: Volume, sigma_mm: float, shading: bool = False) -> Targe
     moves, values = free_moves(volume), along_axes(spline, level).ravel()[chosen]
     rows = [*slopes_along(moves, slopes[:, chosen], points_mm[:3] - volume.centre_mm[:, None]), values]
     if shading:
-        place = (points_mm[:3] - points_mm[:3].mean(axis=1, keepdims=True)) / _HEAD_RADIUS_MM
-        terms = [*place, *(a * b for a, b in combinations_with_replacement(place, 2))]
+        terms = smooth_terms(points_mm[:3] - points_mm[:3].mean(axis=1, keepdims=True))
         scale = np.abs(values).mean() + 1e-30
         rows += [values * (term - term.mean()) for term in (*terms, values / scale)]
         rows.append(np.full(n_points, scale))
@@ -189,22 +196,29 @@ def correlation(first: Singles, second: Singles, weights: Singles | Flags) -> fl
 
 
 def register(fixed: Volume, moving: Volume, near: Floats | None = None) -> Fit:
-    """Align volumes of different runs or visits, coarse to fine.
-
-    Unless the pose is known to be `near` one, the search starts both where the headers put the head and
-    with the centres of mass together.
-    """
+    """Align volumes of different runs or visits, coarse to fine unless the pose is known to be `near` one."""
     brightness = [np.abs(volume.values).mean() + np.float32(1e-30) for volume in (fixed, moving)]
     moving = Volume(moving.values * (brightness[0] / brightness[1]), moving.affine)
     if near is None:
-        starts = [np.eye(4), np.eye(4)]
-        starts[1][:3, 3] = _centre_of_mass(moving) - _centre_of_mass(fixed)
-        coarse, medium = make_target(fixed, 8.0), make_target(fixed, 4.0, shading=True)
-        fits = [align(medium, moving, align(coarse, moving, start).pose, robust=True) for start in starts]
-        # On a tie the headers win: in a thin slab nothing would undo a false shift across it.
-        near = fits[fits[1].match > fits[0].match + 0.01].pose
+        near = _search(fixed, moving)
     sigma_mm = 0.6 * float(max(fixed.voxel_mm.min(), moving.voxel_mm.min()))
     return align(make_target(fixed, sigma_mm, shading=True), moving, near, robust=True)
+
+
+def _search(fixed: Volume, moving: Volume) -> Floats:
+    """A rough pose: from where the headers put the head, or with the centres of mass together and tilted."""
+    coarse, medium = make_target(fixed, 8.0), make_target(fixed, 4.0, shading=True)
+    centre_mm, turns = _centre_of_mass(fixed), _TILT_MM * coarse.moves[coarse.moves[:, 3:].any(axis=1)]
+    apart = np.array([*_centre_of_mass(moving) - centre_mm, 0, 0, 0])
+    best, best_match = np.eye(4), -1.0
+    for start in (np.zeros(6), apart, *(apart + turns), *(apart - turns)):
+        fit = align(medium, moving, align(coarse, moving, to_pose(start, centre_mm)).pose, robust=True)
+        # On a tie the headers win: in a thin slab nothing would undo a false shift across it.
+        if fit.match > best_match + 0.01:
+            best, best_match = fit.pose, fit.match
+        if best_match > _SURE_MATCH:
+            break
+    return best
 
 
 def _centre_of_mass(volume: Volume) -> Floats:

@@ -117,18 +117,21 @@ def test_distortion_is_undone_with_a_pair_on_another_grid_while_the_head_moves(t
     assert "a pair of images with opposite phase encoding" in " ".join(result.steps)
 
 
-def test_one_reversed_image_is_paired_with_the_run(tmp_path):
+@pytest.mark.parametrize("spin_echo", [False, True])
+def test_one_reversed_image_is_paired_with_the_run(tmp_path, spin_echo):
     readout = {"EffectiveEchoSpacing": 0.04 / (SHAPE[0] - 1)}
     raw = save(tmp_path, RUN, [scan(direction="i-")] * 3, PhaseEncodingDirection="i-", **readout)
     volume, intended = (
         1.3 * scan([0, 1, -1, 0.02, -0.01, 0.02], direction="i"),
         f"bids::sub-01/func/{raw.name}",
     )
+    if spin_echo:
+        volume = volume**0.8 * np.exp(places() @ [0.002, 0.003, 0])
     save(tmp_path, "sub-01_dir-LR_epi", [volume], PhaseEncodingDirection="i", IntendedFor=intended, **readout)
     (result,) = preprocess(tmp_path)
     assert misfit(values(raw)) > 100
-    assert misfit(values(result.image)) < 20
-    assert misfit(values(result.reference)[..., None]) < 20
+    assert misfit(values(result.image)) < (35 if spin_echo else 20)
+    assert misfit(values(result.reference)[..., None]) < (35 if spin_echo else 20)
     assert result.warnings == []
 
 

@@ -167,6 +167,12 @@ def test_a_bad_sidecar_is_refused_before_any_work(tmp_path, stated, message):
     assert not (tmp_path / "derivatives").exists()
 
 
+def test_a_fieldmap_of_nothing_is_refused(tmp_path):
+    add(tmp_path, **FORWARD), save(tmp_path, "sub-01_dir-PA_epi", [0 * HEAD + 50], AFFINE, **REVERSED)
+    with pytest.raises(StriateError, match=r"dir-PA_epi\.nii\.gz do not show the same head"):
+        preprocess(tmp_path)
+
+
 @pytest.mark.parametrize("compressed", [True, False])
 def test_a_truncated_image_is_refused_before_any_work(tmp_path, compressed):
     add(tmp_path, "task-a")
