@@ -133,7 +133,8 @@ def _fit(first: Volume, encoding: Encoding, second: Volume, opposite: Encoding, 
             gains += rest[len(moves) :]
             pose = pose @ to_pose(rest[: len(moves)] @ moves, first.centre_mm)
         shift = along_axes(weights, knots.level)
-    hz, head = (Volume(values, first.affine) for values in (shift / encoding.voxels_per_hz, (one + two) / 2))
+    hz = Volume(shift / np.float32(encoding.voxels_per_hz), first.affine)
+    head = Volume(np.asarray((one + two) / 2, np.float32), first.affine)
     misfit = float((((one - two) * seen) ** 2).mean())
     # The images as they were taken are compared, since the fit can make anything look like a head.
     taken = resample(soft_spline(second.values), matrix, shape)
