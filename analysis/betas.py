@@ -89,7 +89,7 @@ class Provenance(BaseModel, frozen=True):
     hrf_peak_s: float | None = None
     """Of the one response shape that `glmdenoise` fitted."""
     held_out_r2: list[float] = []
-    """Its median R2 with 0, 1, 2, ... components."""
+    """Its mean R2 with 0, 1, 2, ... components."""
     contrasts: dict[str, dict[str, float]] = {}
     """Those that were asked for: by name, the weight on each condition."""
     contrast_noise: str = "AR(1) noise estimated for each voxel and run"

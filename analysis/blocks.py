@@ -23,7 +23,7 @@ def fit_blocks(
     workers: Executor,
     progress: Callable[[float], None],
 ) -> tuple[Arrays, dict[str, int]]:
-    """Fill both files. Return the maps, with `effect` and `t` as (contrasts, units), and each contrast's dof."""
+    """Fill both files. Return the maps (`effect` and `t` are contrasts x units) and each contrast's dof."""
     model, snr = condition_model(designs, contrasts), TemporalSnr([design.run for design in designs])
     # Betas that pool all runs cannot be split, so the runs' own stand in for them.
     of_trials, of_conditions = (

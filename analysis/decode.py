@@ -49,6 +49,11 @@ def decode(
     Without `classes`, each set of classes that the protocol names is decoded by itself, or else all together.
     """
     settings, data = validate(DecodeOptions, options, "decode"), read_betas(betas, mask)
+    if data.provenance and data.provenance.method == "glmdenoise":
+        raise StriateError(
+            f"{betas} holds glmdenoise betas, which pool all runs, so none can be held out. "
+            "Decode the _conditions.h5 beside it, or fit with --method bayes."
+        )
     known = set(data.trial_type.tolist())
     # A label that really holds a comma stays whole.
     classes = [part.strip() for name in classes for part in ([name] if name in known else name.split(","))]

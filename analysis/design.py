@@ -26,7 +26,7 @@ class Design:
     """Those whose response falls within the run."""
     run: Run
     inflation: float
-    """The median factor by which overlap, drift and confounds raise the variance of an unshrunk trial's beta."""
+    """The median factor by which overlap, drift and confounds raise the variance of an unshrunk beta."""
 
     @property
     def conditions(self) -> Labels:
@@ -53,7 +53,8 @@ def timed_run(scan: Scan, lag_s: float) -> Run:
 def make_design(scan: Scan, lag_s: float, one_by_one: bool) -> Design:
     """The design with `lag_s` added to every onset.
 
-    The data alone must determine each condition's response and, if they are fitted `one_by_one`, each trial's.
+    The data alone must determine each condition's response and, if they are fitted `one_by_one`, each
+    trial's.
     """
     if len(scan.trials) > MAX_TRIALS:
         raise StriateError(
@@ -84,9 +85,9 @@ def make_design(scan: Scan, lag_s: float, one_by_one: bool) -> Design:
     fewer = f" Or take fewer than these {len(scan.confound_names)} confounds." * bool(scan.confound_names)
     if members.shape[1] > room:
         raise StriateError(
-            f"{scan.events} has {members.shape[1]} {'trials' if one_by_one else 'conditions'}, too many to fit "
-            f"one by one to {scan.n_volumes} volumes with {nuisance.shape[1]} nuisance terms. "
-            f"List each block as one row, as striate import-events --join-gap does.{fewer}"
+            f"{scan.events} has {members.shape[1]} {'trials' if one_by_one else 'conditions'}, too many to "
+            f"fit one by one to {scan.n_volumes} volumes with {nuisance.shape[1]} nuisance terms. List each "
+            f"block as one row, as striate import-events --join-gap does.{fewer}"
         )
     if not one_by_one:
         inflation = members @ variance_inflation(regressors @ members, nuisance)

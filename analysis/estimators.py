@@ -54,8 +54,8 @@ def check_method(scans: Sequence[Scan], options: GlmOptions) -> None:
     names = [name for scan in scans for name in set(scan.trials.trial_type)]
     if not len(set(names)) < len(names) or len(set(names)) > MAX_DENOISED_CONDITIONS:
         raise StriateError(
-            f"{scans[0].events}: glmdenoise takes up to {MAX_DENOISED_CONDITIONS} conditions that recur across "
-            f"runs, but there are {len(set(names)):,} in {len(scans)} runs, of which "
+            f"{scans[0].events}: glmdenoise takes up to {MAX_DENOISED_CONDITIONS} conditions that recur "
+            f"across runs, but there are {len(set(names)):,} in {len(scans)} runs, of which "
             f"{len(names) - len(set(names))} recur. Use --method bayes."
         )
 

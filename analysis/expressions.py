@@ -37,7 +37,8 @@ def parse_contrast(text: str, conditions: Sequence[str]) -> tuple[str, Floats]:
             if re.fullmatch(r"[\d.]+\s*", word) and "*" in formula:
                 return word
             raise StriateError(
-                f"The contrast {text!r} names no condition {word.strip()!r}. {suggestion(word.strip(), conditions)}"
+                f"The contrast {text!r} names no condition {word.strip()!r}. "
+                f"{suggestion(word.strip(), conditions)}"
             )
         return token["weight"] or f" c{conditions.index(token['label'])} "
 
@@ -61,7 +62,7 @@ def parse_contrast(text: str, conditions: Sequence[str]) -> tuple[str, Floats]:
 def _evaluate(node: ast.expr, n_conditions: int) -> Floats | float:
     match node:
         case ast.Name(id=name):
-            return np.equal(np.arange(n_conditions), int(name[1:])).astype(float)
+            return np.eye(1, n_conditions, int(name[1:])).ravel()
         case ast.Constant(value=int() | float() as value):
             return float(value)
         case ast.UnaryOp(op=ast.USub() | ast.UAdd() as sign, operand=operand):

@@ -10,18 +10,19 @@ import numpy as np
 from striate.analysis import estimators
 from striate.analysis.betas import Provenance, drafting
 from striate.analysis.blocks import fit_blocks
+from striate.analysis.brain import brain_voxels
 from striate.analysis.contrasts import typed_contrasts, usual_contrasts
 from striate.analysis.design import Design, make_design
 from striate.analysis.estimators import Estimator
 from striate.analysis.glm_files import condition_rows, pooled_rows, trial_rows, write_maps, write_noise
 from striate.analysis.jobs import Job, open_jobs
-from striate.analysis.layouts import read_region
+from striate.analysis.layouts import Layout, read_region
 from striate.analysis.methods import methods_paragraph
 from striate.analysis.options import GlmOptions
 from striate.analysis.provenance import describe_fit, run_numbers
 from striate.analysis.series import Series, load_series, threads
 from striate.analysis.trials import Flags
-from striate.analysis.volumes import Grid, read_header
+from striate.analysis.volumes import Grid, Voxels, read_header
 from striate.protocols.files import write_bytes
 from striate.protocols.settings import validate
 from striate.protocols.study import Study
@@ -41,6 +42,8 @@ class GlmResult:
     """A table of each volume's motion and noise components, if there are any."""
     files: list[Path]
     """All that were written."""
+    layout: Layout
+    voxels: Voxels
 
 
 @dataclass(frozen=True)
@@ -127,7 +130,10 @@ def fit_plan(
     out.mkdir(parents=True, exist_ok=True)
     tell(f"sub-{job.sub}: reading {len(job.scans)} runs")
     paths = [out / f"{job.stem}_{kind}.h5" for kind in ("betas", "conditions")]
-    with threads() as workers, load_series(job.scans, mask, options.smooth_mm, workers) as series:
+    with (
+        threads() as workers,
+        load_series(job.scans, brain_voxels(job.scans, mask), options.smooth_mm, workers) as series,
+    ):
         latency = series.latency(options.latency_s)
         designs, numbers = plan.designs(latency.used_s), run_numbers(job.scans)
         typed = typed_contrasts(options.contrasts, designs)
@@ -155,7 +161,15 @@ def fit_plan(
     write_bytes(methods := out / f"{job.stem}_methods.txt", f"{methods_paragraph(provenance)}\n".encode())
     files = [*paths, *(path for own in maps.values() for path in own), methods, *filter(None, [noise])]
     return GlmResult(
-        paths[0], {name: own[0] for name, own in maps.items()}, provenance, dof, paths[1], noise, files
+        paths[0],
+        {name: own[0] for name, own in maps.items()},
+        provenance,
+        dof,
+        paths[1],
+        noise,
+        files,
+        layout,
+        series.voxels,
     )
 
 

@@ -42,51 +42,53 @@ def _pool(made: Provenance, kind: str) -> str:
     if not any(counts := [run.n_components for run in made.runs]):
         return f"No shared noise was removed; the pool had {made.n_pool:,} {kind}."
     outside = f" outside {', '.join(made.protected)}" * bool(made.protected)
-    return f"{_span(counts)} principal components of {made.n_pool:,} {kind}{outside} were projected out of each run."
+    return f"From each run, {_span(counts)} components of {made.n_pool:,} {kind}{outside} were removed."
 
 
 def _ols(made: Provenance) -> Iterator[str]:
     yield (
-        "Each run was fitted by ordinary least squares with one regressor for each trial (a boxcar convolved with "
-        f"a double-gamma response), a linear trend and cosines up to {made.high_pass_hz} Hz."
+        "Each run was fitted by ordinary least squares with one regressor for each trial (a boxcar "
+        f"convolved with a double-gamma response), a linear trend and cosines up to {made.high_pass_hz} Hz."
     )
 
 
 def _bayes(made: Provenance) -> Iterator[str]:
     yield (
-        "Single-trial betas were estimated without condition labels. Each trial was a boxcar convolved with one of "
-        f"{len(FAMILY)} double-gamma responses that peak from {FAMILY[0].peak_s:.1f} to {FAMILY[-1].peak_s:.1f} s, "
-        "chosen for each unit by marginal likelihood, as was its AR(1) prewhitening. Each run was detrended by "
-        f"{_DRIFT}, and frequencies up to {made.high_pass_hz} Hz were down-weighted by the drift left in them."
+        "Single-trial betas were estimated without condition labels. Each trial was a boxcar convolved with "
+        f"one of {len(FAMILY)} double-gamma responses that peak from {FAMILY[0].peak_s:.1f} to "
+        f"{FAMILY[-1].peak_s:.1f} s, chosen for each unit by marginal likelihood, as was its AR(1) "
+        f"prewhitening. Each run was detrended by {_DRIFT}, and frequencies up to {made.high_pass_hz} Hz "
+        "were down-weighted by the drift left in them."
     )
     yield _pool(made, "units with no mean response")
     if n_spared := sum(run.n_spared for run in made.runs):
-        yield f"{n_spared} components in all were left in, being locked to the trials or carried by few units."
+        yield f"{n_spared} components were left in, being locked to the trials or carried by few units."
     if n_spikes := sum(len(run.spikes) for run in made.runs):
         yield f"{n_spikes} volumes at which most units jumped were left out."
     if made.shrunk:
-        yield "Each unit's betas were shrunk towards its mean response, by as much as marginal likelihood chose."
+        yield "Each unit's betas were shrunk towards its mean response, as far as marginal likelihood chose."
     else:
         yield f"The betas were not shrunk, because {made.why_unshrunk}."
 
 
 def _glmdenoise(made: Provenance) -> Iterator[str]:
     yield (
-        "Condition betas were fitted to all runs together after GLMdenoise (Kay et al., 2013), with one double-gamma "
-        f"response, whose peak was fitted as {made.hrf_peak_s:.1f} s. Each run was detrended by {_DRIFT}."
+        "Condition betas were fitted to all runs together after GLMdenoise (Kay et al., 2013), with one "
+        f"double-gamma response, whose peak was fitted as {made.hrf_peak_s:.1f} s. Each run was detrended by "
+        f"{_DRIFT}."
     )
     yield _pool(made, "bright units with a cross-validated R2 below 0")
     yield (
-        f"That was the fewest, of 0 to {len(made.held_out_r2) - 1}, within 5% of the best gain in held-out runs. "
-        f"Standard errors come from {N_BOOTSTRAPS} bootstraps of the runs."
+        f"That was the fewest, of 0 to {len(made.held_out_r2) - 1}, within 5% of the best gain in held-out "
+        f"runs. Standard errors come from {N_BOOTSTRAPS} bootstraps of the runs."
     )
 
 
 def _contrasts(made: Provenance) -> Iterator[str]:
     yield (
-        "The t maps come from a separate, unshrunk fit of each run with one regressor for each condition, the "
-        f"canonical double gamma, a linear trend and cosines up to {made.high_pass_hz} Hz, with "
+        "The t maps come from a separate, unshrunk fit of each run with one regressor for each condition, "
+        f"the canonical double gamma, a linear trend and cosines up to {made.high_pass_hz} Hz, with "
         f"{made.contrast_noise}, and runs combined as fixed effects."
     )
     if made.contrasts:
-        yield "The false discovery rate was controlled over all units, two-tailed (Benjamini and Hochberg, 1995)."
+        yield "False discovery rates are two-tailed, over all units (Benjamini and Hochberg, 1995)."

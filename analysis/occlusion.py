@@ -55,6 +55,7 @@ def decode_patch(
     whole = next(iter(regions.values())) & (fitted > 0)
     patch = select_patch(whole, target_t, surround_t, contrast_t, fit.dof[TARGET_MINUS_SURROUND])
     analysis = study.settings.analysis
+    source = fit.conditions if analysis.method == "glmdenoise" else fit.betas
     for name, region in regions.items():
         n_selected = int((selected := patch.selected & region).sum())
         summary.patch.append(
@@ -76,10 +77,10 @@ def decode_patch(
             summary.notes.append("Decoding takes at least two runs.")
             continue
         tell(f"sub-{summary.sub}: decoding {n_selected} voxels of the patch in {name}")
-        data = read_betas(fit.betas, mask)
+        data = read_betas(source, mask)
         for classifier in dict.fromkeys(analysis.classifiers):
             options = DecodeOptions(classifier=classifier, permutations=analysis.permutations)
-            report = decode_sets(data, options, fit.betas.name, mask.name)
+            report = decode_sets(data, options, source.name, mask.name)
             write_json(
                 summary.new_file(study, f"{label}_desc-{classifier}_decoding.json"), report.model_dump()
             )

@@ -119,8 +119,8 @@ def _warnings(
     for run in runs:
         if (run.mean_motion_mm or 0) > _MEAN_MOTION_MM or (run.max_motion_mm or 0) > _MAX_MOTION_MM:
             yield (
-                f"In {run.name} the head moved {run.mean_motion_mm:.2f} mm a volume, and {run.max_motion_mm:.1f} mm "
-                "at most. Consider skipping the run."
+                f"In {run.name} the head moved {run.mean_motion_mm:.2f} mm a volume, and "
+                f"{run.max_motion_mm:.1f} mm at most. Consider skipping the run."
             )
         if run.n_unsteady > sum(name.startswith("non_steady_state") for name in run.confounds):
             yield (

@@ -1,12 +1,16 @@
-"""The study's report: one HTML file that needs nothing else."""
+"""Reports of a study or of one fit, each an HTML file that needs nothing else."""
 
 import base64
-from collections.abc import Iterator, Sequence
+import io
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from striate.analysis import patch
+from striate.analysis.fit_figures import describe
+from striate.analysis.glm import GlmResult
+from striate.analysis.methods import methods_paragraph
 from striate.analysis.run_figures import run_label
 from striate.analysis.summary import Summary, results_folder
 from striate.protocols.files import FORMAT_VERSION, software_versions, write_bytes
@@ -34,12 +38,36 @@ def marks(summary: Summary) -> list[str]:
 
 
 def write_report(study: Study, summaries: Sequence[Summary], unrecovered: Sequence[str]) -> Path:
-    def embed(summary: Summary, name: str) -> str:
-        path = summary.figure_file(study, name)
-        return (
-            "data:image/png;base64," + base64.b64encode(path.read_bytes() if path.exists() else b"").decode()
-        )
+    def picture(summary: Summary, name: str) -> bytes:
+        return path.read_bytes() if (path := summary.figure_file(study, name)).exists() else b""
 
+    return _write(
+        results_folder(study) / "report.html", study.root.resolve().name, summaries, unrecovered, picture
+    )
+
+
+def write_fit_report(fit: GlmResult) -> Path:
+    """A page of one fit's maps, checks and methods, beside its betas."""
+    quality, figures = describe(fit, {}, None)
+    made = fit.provenance
+    summary = Summary(
+        sub=made.sub, task=made.task, glm=made, quality=quality, figures={topic: topic for topic in figures}
+    )
+
+    def picture(_: Summary, name: str) -> bytes:
+        figures[name].savefig(content := io.BytesIO())
+        return content.getvalue()
+
+    return _write(fit.betas.with_name(f"{summary.stem}_report.html"), summary.stem, [summary], [], picture)
+
+
+def _write(
+    path: Path,
+    title: str,
+    summaries: Sequence[Summary],
+    unrecovered: Sequence[str],
+    picture: Callable[[Summary, str], bytes],
+) -> Path:
     templates = Environment(
         loader=FileSystemLoader(Path(__file__).parent / "templates"),
         autoescape=True,
@@ -48,14 +76,21 @@ def write_report(study: Study, summaries: Sequence[Summary], unrecovered: Sequen
         lstrip_blocks=True,
     )
     templates.globals.update(
-        embed=embed, marks=marks, needs_attention=needs_attention, run_label=run_label, patch_rule=patch
+        embed=lambda summary, name: (
+            "data:image/png;base64," + base64.b64encode(picture(summary, name)).decode()
+        ),
+        marks=marks,
+        methods_paragraph=methods_paragraph,
+        needs_attention=needs_attention,
+        run_label=run_label,
+        patch_rule=patch,
     )
     page = templates.get_template("report.html").render(
-        title=study.root.resolve().name,
+        title=title,
         summaries=summaries,
         unrecovered=unrecovered,
         version=software_versions()["striate"],
         format_version=FORMAT_VERSION,
     )
-    write_bytes(path := results_folder(study) / "report.html", page.encode())
+    write_bytes(path, page.encode())
     return path

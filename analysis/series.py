@@ -7,7 +7,6 @@ from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from itertools import pairwise
-from pathlib import Path
 from threading import Lock
 from typing import IO, Any
 
@@ -15,9 +14,10 @@ import numpy as np
 from numpy.typing import NDArray
 from threadpoolctl import threadpool_limits
 
+from striate.analysis.brain import straddles_zero, unsteady_volumes
 from striate.analysis.design import nuisance_basis
 from striate.analysis.latency import MAX_UNITS, LagProducts, Latency, estimate_latency, lag_products
-from striate.analysis.layouts import read_region, read_units
+from striate.analysis.layouts import read_units
 from striate.analysis.models.solver import cosines
 from striate.analysis.scans import Scan
 from striate.analysis.smoothing import smooth
@@ -26,11 +26,6 @@ from striate.analysis.volumes import Grid, Singles, Voxels
 from striate.protocols.errors import StriateError
 
 _MAX_THREADS = 4
-_MASK_VOLUMES = 10
-_BRIGHT = 0.15
-"""Of the 98th percentile of the image."""
-_UNSTEADY_SHARE = 0.03
-_UNSTEADY_MADS = 8
 _BLOCK = 2048
 
 
@@ -122,48 +117,6 @@ def _sample_step(n_voxels: int) -> int:
     return -(-n_voxels // MAX_UNITS)
 
 
-def _straddles_zero(means: Singles) -> bool:
-    return bool((means < 0).sum() > 0.2 * len(means) and means.min() < -0.25 * means.max())
-
-
-def _unsteady(series: NDArray[Any], units: Flags, marked: Flags) -> Flags:
-    """The volumes that are `marked`, and those at the start in which `units` are far brighter than usual."""
-    level = series.sum(axis=1, where=units, dtype=float)
-    usual = np.median(level)
-    margin = max(_UNSTEADY_SHARE * abs(usual), _UNSTEADY_MADS * np.median(np.abs(level - usual)))
-    unsteady = marked | np.logical_and.accumulate(level > usual + margin)
-    return np.asarray(marked if unsteady.all() else unsteady)
-
-
-def automatic_mask(scans: Sequence[Scan]) -> Voxels:
-    """What all the brain masks of the runs hold; without any, `bright_voxels`, or the whole of a surface."""
-    first = scans[0].header
-    if paths := [scan.brain_mask for scan in scans if scan.brain_mask]:
-        inside = np.ones(first.grid.shape, bool)
-        for path in paths:
-            inside &= read_region(path, first.grid, first.path)
-            if not inside.any():
-                raise StriateError(f"{path} has no voxel that all the brain masks have. Skip that run.")
-        return np.argwhere(inside)
-    if isinstance(first.grid, Grid):
-        return bright_voxels(scans[0])
-    return np.argwhere(np.ones(first.grid.shape, bool))
-
-
-def bright_voxels(scan: Scan) -> Voxels:
-    """The head, as the first steady volumes show it; or, in an image centred on zero, whatever varies."""
-    everywhere, marked = np.argwhere(np.ones(scan.header.grid.shape, bool)), scan.confounds_file.unsteady
-    marked = marked[: _MASK_VOLUMES + marked.argmin()]
-    start = np.nan_to_num(read_units(scan.header, everywhere, len(marked)), copy=False, posinf=0, neginf=0)
-    start = start[_unsteady(start, np.ones(len(everywhere), bool), marked).argmin() :]
-    mean, varies = start.mean(axis=0), (start != start[0]).any(axis=0)
-    if not varies.any():
-        return everywhere
-    if _straddles_zero(mean[varies]):
-        return everywhere.compress(varies, axis=0)
-    return everywhere.compress(mean > _BRIGHT * np.percentile(mean[varies], 98), axis=0)
-
-
 @contextmanager
 def threads() -> Iterator[Executor]:
     """Threads that each take a run or a block. The matrices are too small for BLAS to share out well."""
@@ -173,13 +126,10 @@ def threads() -> Iterator[Executor]:
 
 @contextmanager
 def load_series(
-    scans: Sequence[Scan], mask: Path | None, smooth_mm: float | None, workers: Executor
+    scans: Sequence[Scan], voxels: Voxels, smooth_mm: float | None, workers: Executor
 ) -> Iterator[Series]:
-    """Read every run within `mask`, or the `automatic_mask`. Memory holds only the runs being read."""
+    """Read every run at `voxels`. Memory holds only the runs being read."""
     first = scans[0].header
-    voxels = np.argwhere(read_region(mask, first.grid, first.path)) if mask else automatic_mask(scans)
-    if not len(voxels):
-        raise StriateError(f"{mask or first.path} has no voxel above zero. Give a mask that holds the brain.")
     with ExitStack() as stack:
         files = [stack.enter_context(tempfile.TemporaryFile()) for _ in scans]
         runs = list(workers.map(lambda scan, file: _park(scan, voxels, file, smooth_mm), scans, files))
@@ -206,7 +156,7 @@ def load_series(
 def _park(scan: Scan, voxels: Voxels, file: IO[bytes], smooth_mm: float | None) -> Parked:
     series, grid = read_units(scan.header, voxels, scan.n_volumes), scan.header.grid
     finite = np.isfinite(series.min(axis=0)) & np.isfinite(series.max(axis=0))
-    unsteady = _unsteady(series, finite, scan.confounds_file.unsteady)
+    unsteady = unsteady_volumes(series, finite, scan.confounds_file.unsteady)
     # Left bright, they would pull on the drift and on every beta wherever no confound takes them out.
     series[unsteady] = series[unsteady.argmin()]
     sample = slice(None, None, _sample_step(len(voxels)))
@@ -220,7 +170,7 @@ def _park(scan: Scan, voxels: Voxels, file: IO[bytes], smooth_mm: float | None) 
 
     mean, change = centre()
     centred = bool((np.abs(mean[sample]) < change.std(axis=0)).sum() > 0.9 * varies[sample].sum())
-    centred |= _straddles_zero(mean[varies])
+    centred |= straddles_zero(mean[varies])
     if smooth_mm and isinstance(grid, Grid) and (usable := varies & (centred | (mean > 0))).any():
         series = series.astype(np.float32, copy=False)
         smooth(series, voxels, usable, grid, smooth_mm)

@@ -23,6 +23,17 @@ class PatchRow(BaseModel):
     surround_t: float | None
 
 
+class Quality(BaseModel):
+    """Medians: of all units' temporal SNR, and of the rest over the units that respond."""
+
+    n_responding: int
+    tsnr: float | None = None
+    r2: float | None = None
+    reliability: float | None = None
+    peak: float | None = None
+    """Of the response, in seconds."""
+
+
 class Summary(BaseModel):
     format_version: int = FORMAT_VERSION
     sub: str
@@ -30,6 +41,7 @@ class Summary(BaseModel):
     logs: dict[str, RunLog] = {}
     """By run."""
     glm: Provenance | None = None
+    quality: Quality | None = None
     patch: list[PatchRow] = []
     decoding: dict[str, list[DecodingReport]] = {}
     """By region, one for each classifier."""

@@ -1,6 +1,6 @@
 """Single-trial betas from compressed images, beside nilearn's quickest route to the same.
 
-striate also estimates the lag and makes AR(1) t maps; nilearn is only asked for OLS betas.
+striate runs its default, with the lag, condition betas and maps; nilearn is only asked for OLS betas.
 
 python benchmarks/glm.py [VOXELSxRUNS ...]
 """
@@ -12,7 +12,7 @@ from pathlib import Path
 import measure
 import numpy as np
 
-N_VOLUMES, TR_S, N_TRIALS = 360, 1.0, 40
+N_VOLUMES, TR_S, N_TRIALS = 360, 1.0, 85
 
 
 def make_dataset(root, n_voxels, n_runs):
@@ -29,21 +29,18 @@ def make_dataset(root, n_voxels, n_runs):
     write_image(root / "mask.nii.gz", grid, brain)
     responding, truth = np.flatnonzero(brain)[: n_voxels // 10], []
     vessels = bold_model.make_vessels(brain, len(responding), 1.0, rng)
-    patterns = rng.normal(2, 1.5, (8, len(responding)))
+    patterns = rng.normal(2, 1.5, (30, len(responding)))
     for run in range(1, n_runs + 1):
         stem = root / "sub-01" / "func" / f"sub-01_task-x_run-{run:02d}"
-        labels, onset_s = (
-            rng.permutation(N_TRIALS) % 8,
-            8 + 8.3 * np.arange(N_TRIALS) + rng.uniform(-2, 2, N_TRIALS),
-        )
+        labels, onset_s = rng.permutation(N_TRIALS) % 30, 4 + 4.0 * np.arange(N_TRIALS)
         change = bold_model.noise(vessels, N_VOLUMES, TR_S, rng)
         truth.append(patterns[labels])
         change[:, responding] += bold_model.evoked(
-            vessels, onset_s, np.full(N_TRIALS, 4.0), truth[-1], np.arange(N_VOLUMES) * TR_S
+            vessels, onset_s, np.full(N_TRIALS, 3.0), truth[-1], np.arange(N_VOLUMES) * TR_S
         )
         image = (vessels.baseline * (1 + change / 100)).astype(np.int16).T.reshape(*grid.shape, -1)
         write_image(Path(f"{stem}_bold.nii.gz"), grid, image, TR_S)
-        events = pd.DataFrame({"onset": onset_s, "duration": 4.0, "trial_type": labels})
+        events = pd.DataFrame({"onset": onset_s, "duration": 3.0, "trial_type": labels})
         events.to_csv(f"{stem}_events.tsv", sep="\t", index=False)
     np.save(root / "truth.npy", np.vstack(truth))
 
@@ -96,7 +93,7 @@ def main(sizes):
 
             print(size, "Python   striate", measure.call(with_striate, root)[1])
             print(size, "Python   nilearn", measure.call(with_nilearn, root)[1])
-            truth, ours = np.load(root / "truth.npy"), read_betas(next(root.glob("out/*.h5"))).betas
+            truth, ours = np.load(root / "truth.npy"), read_betas(next(root.glob("out/*_betas.h5"))).betas
             theirs = np.load(root / "nilearn.npy", mmap_mode="r")
             for name, betas in (("striate", ours), ("nilearn", theirs)):
                 print(size, f"median r with the truth, {name}: {accuracy(betas, truth):.3f}")

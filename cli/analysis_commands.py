@@ -31,67 +31,6 @@ def simulate(
         echo(f"Wrote {image}")
 
 
-@app.command()
-def glm(
-    bids: Annotated[Path, Argument(help="A study, any BIDS dataset, or its fMRIPrep folder.")],
-    task: Annotated[str, Option(help="The task's label.")],
-    out: Out,
-    subs: Subs = None,
-    derivatives: Annotated[Path | None, Option(help="Take images and confounds from this folder.")] = None,
-    space: Annotated[str | None, Option(help="Which version, such as T1w or fsLR_den-91k.")] = None,
-    mask: Annotated[
-        Path | None, Option(help="Where the brain is. By default, fMRIPrep's masks or the bright voxels.")
-    ] = None,
-    confound: Annotated[
-        list[str] | None,
-        Option(help="A column, a glob or none; may repeat. By default motion and unsteady volumes."),
-    ] = None,
-    smooth_mm: Annotated[float | None, Option(help="Smooth volumes by this FWHM. By default not.")] = None,
-    method: Annotated[str | None, Option(help="ols: one regressor for each trial.")] = None,
-    duration: Annotated[float | None, Option(help="Seconds; replaces every trial's duration.")] = None,
-    latency: Annotated[float | None, Option(help="Seconds to add to onsets. By default estimated.")] = None,
-    condition_column: Annotated[str | None, Option(help="Used in place of trial_type.")] = None,
-    baseline: Annotated[
-        list[str] | None,
-        Option(help="A trial type that is no stimulus; may repeat. By default rest and the like."),
-    ] = None,
-    skip: Annotated[list[str] | None, Option(help="A run to leave out, such as run-03; may repeat.")] = None,
-) -> None:
-    """Fit a beta for every trial, to raw or prepared NIfTI, GIFTI or CIFTI images."""
-    from striate.analysis.glm import fit_glm
-
-    options = given(
-        method=method,
-        duration_s=duration,
-        latency_s=latency,
-        condition_column=condition_column,
-        baseline=baseline,
-        skip=skip,
-        derivatives=derivatives,
-        space=space,
-        confounds=confound,
-        smooth_mm=smooth_mm,
-    )
-    for result in fit_glm(bids, task, out, subs=subs or (), mask=mask, tell=tell, **options):
-        made = result.provenance
-        echo(
-            f"sub-{made.sub}{' (simulated)' * made.simulated}: {made.n_trials} trials x {made.n_units:,} "
-            f"{'voxels' if made.space.endswith('nifti') else 'units'} from {len(made.runs)} runs"
-            + ("." if made.preprocessing else ", with no motion or slice-time correction.")
-        )
-        for sentence in made.preprocessing:
-            echo(sentence)
-        if made.smooth_mm:
-            echo(f"The images were smoothed by {made.smooth_mm:g} mm (FWHM) within the mask.")
-        if confounds := dict.fromkeys(name for run in made.runs for name in run.confounds):
-            echo(f"Confounds: {', '.join(confounds)}.")
-        if not made.latency.suspicious:
-            echo(made.latency.describe())
-        for warning in made.warnings:
-            echo(f"Warning: {warning}")
-        echo(f"Wrote {result.betas} and {len(result.maps)} maps")
-
-
 # Click gives an option one value, so the further values of --classes arrive as extra arguments.
 @app.command(context_settings={"allow_extra_args": True})
 def decode(

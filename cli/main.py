@@ -6,6 +6,7 @@ import typer
 
 from striate.cli import (
     analysis_commands,
+    glm_commands,
     import_commands,
     preprocess_commands,
     run_commands,
@@ -25,6 +26,7 @@ app.add_typer(run_commands.app)
 app.add_typer(visit_commands.app)
 app.add_typer(stimulus_commands.app)
 app.add_typer(preprocess_commands.app)
+app.add_typer(glm_commands.app)
 app.add_typer(analysis_commands.app)
 app.add_typer(import_commands.app)
 

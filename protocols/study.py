@@ -31,7 +31,7 @@ class Analysis(Settings):
     space: str | None = Field(None, examples=["T1w"])
     """Which version of the prepared images, if there are several."""
     confounds: tuple[str, ...] | None = Field(None, examples=[["trans_?", "rot_?", "a_comp_cor_0[0-4]"]])
-    """Columns of the confounds files, or ["none"]. Left out: motion, and volumes before the signal settled."""
+    """Columns of the confounds files, or ["none"]. Left out: motion and unsteady volumes."""
     smooth_mm: float | None = Field(None, ge=0, le=30, examples=[4.0])
     """The full width at half maximum by which to smooth. Left out, nothing is smoothed."""
     method: Method = "bayes"

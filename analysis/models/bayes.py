@@ -2,8 +2,8 @@
 
 In every run, a unit's series is y = N c + X b + e. The nuisance weights c are free, the noise e is AR(1) with
 variance s^2, and the trials' betas b scatter about the unit's mean response m with variance r s^2.
-Given the response shape behind X, the autocorrelation and the ratio r, and with z = V'X'y and u = V'1 from the
-solver, b integrates out and leaves sums over runs that hold all that the data say:
+Given the response shape behind X, the autocorrelation and the ratio r, and with z = V'X'y and u = V'1 from
+the solver, b integrates out and leaves sums over runs that hold all that the data say:
 
     A = y'y - sum z^2 / (v + 1/r)     B = sum u z / (1 + r v)     C = sum u^2 v / (1 + r v)
     m = B / C     -2 log evidence = dof log(A - B^2 / C) + sum log(1 + r v) + the noise's determinant

@@ -1,8 +1,8 @@
 """Condition betas for each run, unshrunk and prewhitened, and contrasts of them.
 
-Each unit's noise is the sum of a fast and a slow AR(1) process. One alone understates the slow noise that block designs meet,
-and its tests then reject too often. The spectrum is chosen from the residuals of all runs together, by Whittle's
-likelihood against what each design would leave of it.
+Each unit's noise is the sum of a fast and a slow AR(1) process. One alone understates the slow noise that
+block designs meet, and its tests then reject too often. The spectrum is chosen from the residuals of all runs
+together, by Whittle's likelihood against what each design would leave of it.
 """
 
 from dataclasses import dataclass
@@ -72,7 +72,7 @@ class Conditions:
         """Of each contrast."""
 
     def _solve(self, spectrum: int) -> list[tuple[Singles, Floats]]:
-        """For each run, the matrix that turns a series into betas, and its contrasts' variances in unit noise."""
+        """For each run, the matrix from series to betas, and its contrasts' variances in unit noise."""
         solutions = []
         for run in self._runs:
             whitening = Whitening(run.nuisance, noise_spectrum(len(run.nuisance), *_SPECTRA[spectrum]))
@@ -86,10 +86,9 @@ class Conditions:
         """Each run's series is (frequencies, units)."""
         n_units = series[0].shape[1]
         variances = np.array([own.variances(run) for own, run in zip(self._residuals, series, strict=True)])
-        costs = sum(
-            own.whitening.dof * np.log(run, dtype=float) + own.log_det
-            for own, run in zip(self._residuals, variances, strict=True)
-        )
+        costs = np.zeros(variances.shape[1:])
+        for residuals, in_run in zip(self._residuals, variances, strict=True):
+            costs += residuals.whitening.dof * np.log(in_run, dtype=float) + residuals.log_det
         noise = variances[:, (chosen := costs.argmin(axis=0)), np.arange(n_units)]
         betas = [np.empty((run.regressors.shape[1], n_units), np.float32) for run in self._runs]
         variance = np.zeros((len(self.dof), n_units))

@@ -1,7 +1,7 @@
 """Condition betas after GLMdenoise (Kay et al., 2013), as Jagadeesh and Gardner (2022) used it.
 
-The labels choose the response shape, the noise pool and the number of components, and each beta comes from all
-runs, so no run is left on which to test a decoder.
+The labels choose the response shape, the noise pool and the number of components, and each beta comes from
+all runs, so no run is left on which to test a decoder.
 """
 
 from dataclasses import dataclass
@@ -101,8 +101,11 @@ class Denoise:
         explained += [denoised(n).explained(sample) for n in range(1, most + 1)]
         r2 = np.array(explained) / total
         responsive = (r2 > 0).any(axis=0)
-        self.held_out_r2 = np.median(r2[:, responsive if responsive.any() else slice(None)], axis=1)
-        """The median over units that any model predicts, for each number of components."""
+        self.held_out_r2 = r2[:, responsive if responsive.any() else slice(None)].mean(axis=1)
+        """For each number of components, the mean over the units that any predicts.
+
+        Their median would wander where few respond, since as many others pass by chance.
+        """
         gain = self.held_out_r2 - self.held_out_r2[0]
         self.n_components = int(np.argmax(gain >= _NEAR_BEST * gain.max()))
         self.components = [own[:, : self.n_components] for own in found]

@@ -57,7 +57,8 @@ def _typical_spectrum(run: Run, series: Singles) -> Floats:
 def drift_excess(run: Run, series: Singles) -> Floats:
     """By how many times the units' power exceeds AR(1) noise at each frequency up to 0.01 Hz; 1 above it.
 
-    A high-pass filter would discard these frequencies, and the tenth of a rapid design's signal that they hold.
+    A high-pass filter would discard these frequencies, and the tenth of a rapid design's signal that they
+    hold.
     """
     whitening = Whitening(run.detrend, _typical_spectrum(run, series))
     power, left = np.square(whitening(series)), 1 - (whitening.basis**2).sum(axis=1)
@@ -91,7 +92,7 @@ def find_spikes(run: Run, series: Singles) -> list[int]:
 
 
 def principal_components(columns: Singles, n: int) -> tuple[Floats, Floats]:
-    """The mean square along, and the directions of, the first `n` components of columns scaled to length 1."""
+    """The variances and directions of the first `n` components of the columns, each scaled to length 1."""
     scaled = columns / np.sqrt(squares(columns) + 1e-30)
     size = len(columns)
     variances, directions = eigh((scaled @ scaled.T).astype(float), subset_by_index=(size - n, size - 1))
@@ -99,7 +100,7 @@ def principal_components(columns: Singles, n: int) -> tuple[Floats, Floats]:
 
 
 def shared_noise(run: Run, series: Singles, pool: Flags) -> SharedNoise:
-    """The spikes in `series`, (frequencies, units), and the components of its `pool` that are safe to remove.
+    """The spikes in `series`, (frequencies, units), and those components of its `pool` that may go.
 
     A pattern with no mean response passes for noise in every unit, but not as a component: that lies
     within what the trials can explain, or is carried by a small part of the pool.

@@ -1,7 +1,7 @@
 """Whether an order of trials is as good as shuffled.
 
-Shrinkage blends each trial with its neighbours. In a shuffled order that blurs every condition alike. Where a rule
-keeps some conditions together or apart, it plants one condition's pattern in another's betas.
+Shrinkage blends each trial with its neighbours. In a shuffled order that blurs every condition alike. Where a
+rule keeps some conditions together or apart, it plants one condition's pattern in another's betas.
 """
 
 import numpy as np
@@ -23,7 +23,7 @@ def _concentration(orders: list[Integers], shares: Floats) -> float:
 
 
 def is_shuffled(runs: list[Labels]) -> bool:
-    """False if conditions follow each other a tenth less evenly than in shuffles, and less evenly than in all.
+    """False if conditions follow each other less evenly than in every shuffle, and by a tenth on average.
 
     Repeats of one condition count as one trial, since blending those does no harm.
     """

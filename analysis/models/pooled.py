@@ -58,7 +58,7 @@ class Bootstrap:
         self._model, n_runs = model, len(model.grams)
         self.whole = model.resampling(np.ones((1, n_runs)))
         self._samples = model.resampling(
-            rng.multinomial(n_runs, np.full(n_runs, 1 / n_runs), N_BOOTSTRAPS) * 1.0
+            rng.multinomial(n_runs, np.full(n_runs, 1 / n_runs), N_BOOTSTRAPS).astype(float)
         )
 
     def fit(self, series: list[Singles]) -> tuple[Singles, Singles]:

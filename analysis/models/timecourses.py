@@ -22,16 +22,17 @@ class Timecourses:
 
 
 def _tents(run: Run, members: Floats, lags_s: Floats) -> Floats:
-    """Regressors whose betas, joined by straight lines, are each condition's response to onsets on any grid."""
+    """Regressors whose betas, joined by lines, are each condition's response. Onsets need no grid."""
     since_s, step_s = run.times_s[:, None] - run.onset_s, lags_s[1] - lags_s[0]
     tents = [np.maximum(1 - np.abs(since_s - lag_s) / step_s, 0) @ members for lag_s in lags_s]
     return cosines(np.stack(tents, axis=2).reshape(run.n_volumes, -1))
 
 
 def fit_fir(runs: list[Run], members: list[Floats], series: list[Singles], lags_s: Floats) -> Timecourses:
-    """Overlapping responses pulled apart by least squares over all runs, with errors from resampling the runs.
+    """Overlapping responses pulled apart by least squares, with errors from resampling the runs.
 
-    For each run, `members` is (trials, all conditions) and `series` (frequencies, units). Lags are evenly spaced.
+    For each run, `members` is (trials, all conditions) and `series` (frequencies, units). Lags are evenly
+    spaced.
     """
     regressors = [_tents(run, own, lags_s) for run, own in zip(runs, members, strict=True)]
     model = Bootstrap(Pooled(regressors, [Whitening(run.high_pass) for run in runs]), seeded("fir"))

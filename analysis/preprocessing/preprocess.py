@@ -65,17 +65,18 @@ def preprocess(
     out: Path | str | None = None,
     *,
     subs: Sequence[str] = (),
+    task: str | None = None,
     tell: Callable[[str], None] = lambda message: None,
     **options: object,
 ) -> list[Preprocessed]:
-    """Correct every run of each of `subs`, or of everyone, into `out`. `options` are `PreprocessOptions`.
+    """Correct the runs of `subs` and `task`, by default all, into `out`. `options` are `PreprocessOptions`.
 
     `out` is derivatives/preprocessed by default. Every header and sidecar is checked before the first run.
     """
     root, settings = Path(bids), validate(PreprocessOptions, options, "preprocess")
     folder = root / "derivatives" / "preprocessed" if out is None else Path(out)
     by_sub: dict[str, list[RunFiles]] = {}
-    for (sub, _), runs in select_runs(root, None, subs).items():
+    for (sub, _), runs in select_runs(root, task, subs).items():
         by_sub.setdefault(sub, []).extend(runs)
     check_skips([run for runs in by_sub.values() for run in runs], settings.skip)
     _check_folder(root, folder)

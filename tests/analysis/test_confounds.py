@@ -29,7 +29,7 @@ def test_planted_motion_is_taken_out_of_the_betas_and_the_lag(tmp_path, fit, suf
     assert found.provenance.latency.used_s == 2
     assert np.abs(found.betas - data.truth).mean() < 0.25
     assert sorted(found.provenance.runs[0].confounds) == sorted(MOTION)
-    without = fit(data, latency_s=2, confounds="none")
+    without = fit(data, latency_s=2, confounds="none", method="ols")
     assert np.abs(without.betas - data.truth).mean() > 2
     steps = pd.DataFrame(motion(1)).diff().abs() @ np.array([1, 1, 1, 50, 50, 50])
     assert without.provenance.runs[0].mean_motion_mm == pytest.approx(steps.mean(), abs=1e-4)

@@ -139,7 +139,7 @@ def test_smoothing_a_fit_takes_in_neither_air_nor_nan(dataset, fit):
 
 
 def test_betas_stored_before_these_records_still_open(dataset, fit, tmp_path):
-    before, (path,) = fit(dataset), tmp_path.glob("out/*.h5")
+    before, (path,) = fit(dataset), tmp_path.glob("out/*_betas.h5")
     with h5py.File(path, "r+") as file:
         del file["voxels"].attrs["space_code"], file["provenance"]
         file["provenance"] = before.provenance.model_dump_json(exclude_defaults=True)

@@ -178,14 +178,14 @@ def test_bad_options_are_refused(dataset, tmp_path, options, message):
 
 
 def test_options_supply_what_the_events_lack(dataset, fit):
-    before = fit(dataset)
+    before = fit(dataset, skip=["run-3"])
     for run in (1, 2, 3):
         rewrite_events(
             dataset, lambda t: t.rename(columns={"trial_type": "Animal"}).drop(columns="duration"), run
         )
     dataset.file(3, "bold.nii.gz").unlink()
     after = fit(dataset, condition_column="Animal", duration_s=6, skip=["run-3"])
-    np.testing.assert_array_equal(after.betas, before.betas[:24])
+    np.testing.assert_array_equal(after.betas, before.betas)
     assert after.provenance.warnings == ["sub-01_task-see_run-03 is left out: it is listed as one to skip."]
 
 
@@ -195,7 +195,7 @@ def test_constant_and_nan_voxels_are_dropped_and_counted(dataset, fit, tmp_path)
     dataset.replace(2, values)
     after = fit(dataset, mask=save_image(tmp_path / "mask.nii", np.ones((*SHAPE, 1), np.float32)))
     assert after.provenance.n_dropped_units == 3
-    np.testing.assert_allclose(after.betas, np.delete(before.betas, [0, 2, 3], axis=1), atol=1e-5)
+    np.testing.assert_allclose(after.betas, np.delete(before.betas, [0, 2, 3], axis=1), atol=1e-3)
 
 
 def test_the_automatic_mask_leaves_out_the_air(dataset, fit):

@@ -3,10 +3,14 @@ import pandas as pd
 import pytest
 from scipy.signal import lfilter
 
+from striate.analysis.glm import fit_glm
 from striate.analysis.latency import Latency, estimate_latency, lag_products
 from striate.localizers.planning import plan_run
+from striate.protocols.loading import load_protocol
+from striate.protocols.protocol import BUILTIN
 from striate.protocols.regressors import drift_basis
 from support.datasets import make_dataset, responses
+from support.simulations import Scenario, planned_events, simulate
 
 
 def estimate(onset_s, duration_s, n_volumes, *, lag_s=0.0, amplitude=1.0, n_runs=4, seed=0):
@@ -93,3 +97,19 @@ def test_a_large_lag_that_too_few_runs_confirm_is_still_flagged():
     latency = Latency(used_s=0, status="unsupported", best_s=-6, held_out_r=[0.4, 0.5])
     assert latency.suspicious
     assert "-6 s" in latency.describe()
+
+
+@pytest.mark.parametrize(
+    "protocol", sorted(path.stem for path in BUILTIN.glob("*.toml") if hasattr(load_protocol(path), "tr_s"))
+)
+def test_every_built_in_protocol_at_no_lag_and_at_a_planted_one(protocol, tmp_path):
+    events, names, n_volumes = planned_events(protocol, 3)
+    scenario = Scenario(n_voxels=200, n_volumes=n_volumes, n_conditions=len(names), mean_psc=2)
+    for lag_s in (0, -5):
+        root = simulate(scenario, events=events, lag_s=lag_s).save(tmp_path, names)
+        latency = fit_glm(root, "see", tmp_path / "out")[0].provenance.latency
+        if protocol == "occlusion-event":  # its trials are periodic, so the lag aliases and must not be used
+            assert latency.used_s == 0
+        else:
+            assert latency.used_s == pytest.approx(lag_s, abs=0.6)
+            assert latency.suspicious == bool(lag_s)

@@ -56,7 +56,12 @@ def test_the_patch_lies_under_the_occluder_and_holds_the_planted_context(simulat
 
     page = result.report.read_text("utf-8")
     assert all(mark in page for mark in ("emulated", "simulated BOLD", "Timing", "Behaviour", "Methods"))
-    assert [link[:22] for link in re.findall(r'src="([^"]*)"', page)] == ["data:image/png;base64,"] * 5
+    assert all(
+        topic in page for topic in ("Motion and noise", "Temporal SNR", "split-half r", "Head motion was")
+    )
+    assert "not shrunk, because the design keeps some conditions apart" in page
+    assert summary.quality.tsnr == pytest.approx(92, rel=0.1)  # noise of 1%, and shared noise of half that
+    assert [link[:22] for link in re.findall(r'src="([^"]*)"', page)] == ["data:image/png;base64,"] * 7
     for path in simulated.derivatives.rglob("*.*"):
         assert str(simulated.root.parent).encode() not in path.read_bytes()
 

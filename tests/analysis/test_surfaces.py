@@ -1,5 +1,7 @@
 """GIFTI and CIFTI give the betas that the same values give as NIfTI, and maps and masks in their own form."""
 
+from functools import partial
+
 import nibabel as nib
 import numpy as np
 import pytest
@@ -57,6 +59,7 @@ def test_every_form_gives_the_same_betas_and_maps(dataset, tmp_path):
 
 
 def test_one_hemisphere_or_a_mask_gives_its_own_units(dataset, fit, tmp_path):
+    fit = partial(fit, method="ols")  # the one in which no unit depends on the others
     whole, made = fit(dataset).betas, make_fmriprep(dataset, GIFTI)
     np.testing.assert_allclose(fit(made, space="hemi-R").betas, whole[:, 70:], atol=1e-5)
     for side in "lr":

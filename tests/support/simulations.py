@@ -1,8 +1,8 @@
 """Time series with known single-trial responses, for the GLM's tests and benchmarks.
 
-Nothing here is shared with the estimators. By default: 8 runs of 360 volumes of 1 s, each with 85 back-to-back
-4 s trials of 30 conditions; two voxels in five respond, with peaks spread over 3 s; six shared noise sources,
-and AR(1) noise whose coefficient differs by voxel.
+Nothing here is shared with the estimators. By default: 8 runs of 360 volumes of 1 s, each with 85
+back-to-back 4 s trials of 30 conditions; two voxels in five respond, with peaks spread over 3 s; six shared
+noise sources, and AR(1) noise whose coefficient differs by voxel.
 """
 
 import json
@@ -14,6 +14,9 @@ import numpy as np
 import pandas as pd
 from scipy.signal import lfilter
 from scipy.stats import gamma
+
+from striate.analysis.options import GlmOptions
+from striate.localizers.planning import plan_run
 
 _STEP_S = 0.05
 _N_SHAPES = 24
@@ -115,8 +118,21 @@ def shuffled_events(scenario, rng):
     ]
 
 
+def planned_events(protocol, n_runs, seed=0):
+    """A built-in protocol's runs as `simulate` takes them, the trial types' names, and a run's seconds."""
+    plans = [plan_run(protocol, run=run, seed=seed) for run in range(1, n_runs + 1)]
+    tables = [plan.events()[["onset", "duration", "trial_type"]].dropna() for plan in plans]
+    tables = [table[~table.trial_type.isin(GlmOptions().baseline)] for table in tables]
+    names = sorted({name for table in tables for name in table.trial_type})
+    events = [
+        table.astype({"onset": float, "duration": float}).assign(trial_type=table.trial_type.map(names.index))
+        for table in tables
+    ]
+    return events, names, round(plans[0].schedule.duration_s)
+
+
 def simulate(scenario=None, seed=0, *, events=None, truth=None, lag_s=0.0):
-    """`events` (a table for each run, with whole numbers as trial types) and `truth` replace the scenario's."""
+    """`events` (a table for each run, with numbers as trial types) and `truth` replace the scenario's."""
     s, rng = scenario or Scenario(), np.random.default_rng(seed)
     events, n_responding = events or shuffled_events(s, rng), round(s.responding * s.n_voxels)
     if truth is None:
@@ -139,7 +155,9 @@ def simulate(scenario=None, seed=0, *, events=None, truth=None, lag_s=0.0):
         run[spiked] += rng.normal(0, 8, (spiked.sum(), s.n_voxels))
         since_s = np.arange(s.n_volumes)[:, None] - table.onset.to_numpy() - lag_s
         for index, step in enumerate(steps):
-            on, off = (np.interp(at, knots_s, step, 0) for at in (since_s, since_s - table.duration.to_numpy()))
+            on, off = (
+                np.interp(at, knots_s, step, 0) for at in (since_s, since_s - table.duration.to_numpy())
+            )
             voxels = np.flatnonzero(shape == index)
             run[:, voxels] += (on - off) @ truth[table.trial_type.to_numpy()][:, voxels]
         series.append(run.astype(np.float32))
