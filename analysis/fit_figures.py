@@ -31,7 +31,7 @@ _MEASURES = {
     "tsnr": ("Temporal SNR", "viridis"),
     "r2": ("R²", "inferno"),
     "reliability": ("Split-half r", "RdBu_r"),
-    "peak": ("Response peak (s)", "Spectral"),
+    "peak": ("Response peak (s)", "plasma"),
 }
 
 
@@ -164,7 +164,7 @@ def _noise_figure(path: Path, made: Provenance) -> Figure | None:
     """Motion and the first noise components, with the runs end to end."""
     table = pd.read_csv(path, sep="\t")
     components = table.filter(like="component_").iloc[:, :6]
-    moved = bool(table.framewise_displacement.notna().any())
+    moved = bool((table.framewise_displacement > 0).any())
     if not (heights := [1.4] * moved + [0.6 + 0.3 * components.shape[1]] * bool(components.size)):
         return None
     starts = np.cumsum([0, *(run.n_volumes for run in made.runs)])

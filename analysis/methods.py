@@ -32,17 +32,22 @@ def _images(made: Provenance) -> Iterator[str]:
     kind = "voxels" if made.space.endswith("nifti") else "units"
     yield f"{made.n_units:,} {kind} were fitted, in {len(made.runs)} runs with {made.n_trials:,} trials."
     if n_unsteady := sum(run.n_unsteady for run in made.runs):
-        yield f"{n_unsteady} volumes from before the signal settled were replaced by the next one."
+        yield f"Volumes from before the signal settled ({n_unsteady} in all) were replaced by the next one."
     if confounds := dict.fromkeys(name for run in made.runs for name in run.confounds):
         yield f"The confounds were {', '.join(confounds)}."
-    yield made.latency.describe()
+    if made.latency.used_s:
+        source = "as given" if made.latency.status == "given" else "a lag estimated without labels"
+        yield f"Onsets were shifted by {made.latency.used_s:+g} s, {source}."
+    else:
+        yield "Onsets were used as listed."
 
 
 def _pool(made: Provenance, kind: str) -> str:
     if not any(counts := [run.n_components for run in made.runs]):
         return f"No shared noise was removed; the pool had {made.n_pool:,} {kind}."
     outside = f" outside {', '.join(made.protected)}" * bool(made.protected)
-    return f"From each run, {_span(counts)} components of {made.n_pool:,} {kind}{outside} were removed."
+    source = f"{made.n_pool:,} {kind}{outside}"
+    return f"From each run, {_span(counts)} principal components of {source} were removed."
 
 
 def _ols(made: Provenance) -> Iterator[str]:
@@ -62,9 +67,9 @@ def _bayes(made: Provenance) -> Iterator[str]:
     )
     yield _pool(made, "units with no mean response")
     if n_spared := sum(run.n_spared for run in made.runs):
-        yield f"{n_spared} components were left in, being locked to the trials or carried by few units."
+        yield f"Components locked to the trials or carried by few units ({n_spared} in all) were left in."
     if n_spikes := sum(len(run.spikes) for run in made.runs):
-        yield f"{n_spikes} volumes at which most units jumped were left out."
+        yield f"Volumes at which most units jumped ({n_spikes} in all) were left out."
     if made.shrunk:
         yield "Each unit's betas were shrunk towards its mean response, as far as marginal likelihood chose."
     else:

@@ -127,9 +127,11 @@ def _fit(job: Job, masks: dict[str, Flags], options: TimecourseOptions) -> pd.Da
 
 def _figure(table: pd.DataFrame, simulated: bool) -> Figure:
     regions = table.groupby("region", sort=False)
-    with new_figure(2.6 * len(regions)) as figure:
-        panels = figure.subplots(len(regions), 2, squeeze=False, sharey="row")
-        for row, (region, rows) in zip(panels, regions, strict=True):
+    with new_figure(2.9 * len(regions)) as figure:
+        subfigures = figure.subfigures(len(regions), squeeze=False)[:, 0]
+        for subfigure, (region, rows) in zip(subfigures, regions, strict=True):
+            subfigure.suptitle(f"{region}{' (simulated)' * simulated}", fontweight="bold")
+            row = subfigure.subplots(1, 2, sharey=True)
             for axes, kind, title in zip(
                 row, ("fir", "average"), ("FIR", "Event-related average"), strict=True
             ):
@@ -142,8 +144,8 @@ def _figure(table: pd.DataFrame, simulated: bool) -> Figure:
                         alpha=0.2,
                         lw=0,
                     )
-                axes.set(title=f"{title}{' (simulated)' * simulated}", xlabel="Time from onset (s)")
-            row[0].set_ylabel(f"Signal change\n{region}")
-        if len(names := sorted(set(table.trial_type))) <= _N_NAMED:
-            figure.legend(panels[0, 0].lines[1:], names, loc="outside right upper", frameon=False)
+                axes.set(title=title, xlabel="Time from onset (s)")
+            row[0].set_ylabel("Signal change")
+            if len(names := sorted(set(rows.trial_type))) <= _N_NAMED:
+                row[1].legend(row[1].lines[1:], names, loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
     return figure

@@ -55,7 +55,6 @@ def glm(
 ) -> None:
     """Fit a beta for every trial, and contrasts, to raw or prepared NIfTI, GIFTI or CIFTI images."""
     from striate.analysis.glm import fit_glm
-    from striate.analysis.methods import methods_paragraph
 
     options = given(
         method=method,
@@ -84,10 +83,19 @@ def glm(
             **options,
         )
     for result in results:
-        echo(f"sub-{result.provenance.sub}: {methods_paragraph(result.provenance)}")
-        for warning in result.provenance.warnings:
+        made = result.provenance
+        echo(
+            f"sub-{made.sub}{' (simulated)' * made.simulated}: {made.n_trials} trials x {made.n_units:,} "
+            f"{'voxels' if made.space.endswith('nifti') else 'units'} from {len(made.runs)} runs by "
+            f"{made.method}" + ("." if made.preprocessing else ", with no motion or slice-time correction.")
+        )
+        if made.why_unshrunk:
+            echo(f"The betas are not shrunk, because {made.why_unshrunk}.")
+        if not made.latency.suspicious:
+            echo(made.latency.describe())
+        for warning in made.warnings:
             echo(f"Warning: {warning}")
-        echo(f"Wrote {result.betas} and {len(result.maps)} maps")
+        echo(f"Wrote {result.betas} and, beside it, condition betas, {len(result.maps)} maps and the methods")
         if report:
             from striate.analysis.report import write_fit_report
 

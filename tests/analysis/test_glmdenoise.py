@@ -5,6 +5,7 @@ import pytest
 from striate.analysis.betas import read_betas
 from striate.analysis.decode import decode
 from striate.analysis.glm import fit_glm
+from striate.analysis.layouts import read_maps
 from striate.analysis.models.pooled import Pooled
 from striate.analysis.models.solver import Whitening
 from striate.protocols.errors import StriateError
@@ -32,6 +33,8 @@ def test_noise_alone_predicts_nothing(tmp_path):
     scenario = Scenario(n_voxels=300, n_runs=4, n_conditions=10, mean_psc=0, tuning_psc=0)
     (result,) = fit_glm(simulate(scenario).save(tmp_path), "see", tmp_path, method="glmdenoise", latency_s=0)
     assert max(result.provenance.held_out_r2) < 0.002
+    snr = read_maps(result.layout, result.maps["tsnr"], result.voxels)
+    assert np.median(snr) == pytest.approx(100 / np.sqrt(1 + 6 * 0.4**2), rel=0.1)
 
 
 def test_one_run_is_refused(dataset, tmp_path):

@@ -60,7 +60,6 @@ def test_the_patch_lies_under_the_occluder_and_holds_the_planted_context(simulat
         topic in page for topic in ("Motion and noise", "Temporal SNR", "split-half r", "Head motion was")
     )
     assert "not shrunk, because the design keeps some conditions apart" in page
-    assert summary.quality.tsnr == pytest.approx(92, rel=0.1)  # noise of 1%, and shared noise of half that
     assert [link[:22] for link in re.findall(r'src="([^"]*)"', page)] == ["data:image/png;base64,"] * 7
     for path in simulated.derivatives.rglob("*.*"):
         assert str(simulated.root.parent).encode() not in path.read_bytes()
@@ -218,3 +217,34 @@ def test_lone_voxels_and_those_that_see_the_surround_stay_out_of_the_patch():
     patch = select_patch(areas, target_t, surround_t, target_t - surround_t, 2000)
     assert np.argwhere(patch.selected).tolist() == [[0, 7, 0], [0, 8, 0]]
     assert patch.prefers_target.sum() == 3
+
+
+def test_raw_images_are_corrected_unless_the_study_says_that_they_are(simulated):
+    change_image(simulated, lambda values: np.roll(values, 1, axis=0))
+    (moved,) = analyze(simulated.root).summaries
+    assert moved.decoding["V1+V2"][0].sets["occluded"].accuracy > 0.7
+    simulated.settings_file.write_text(
+        '[analysis]\npermutations = 0\npreprocess = false\nmethod = "glmdenoise"\nclassifiers = ["lda"]\n'
+        'contrasts = ["short: hidden = coffee_full - coffee_occluded"]\n'
+    )
+    result = analyze(simulated.root)
+    (plain,) = result.summaries
+    assert plain.quality.reliability < moved.quality.reliability - 0.03
+    assert "fitted as given" in result.report.read_text("utf-8")
+    assert plain.decoding["V1+V2"][0].betas.endswith("_conditions.h5")
+    assert plain.file(simulated, "contrast-hidden_stat-z_statmap.nii.gz").exists()
+    assert not plain.file(simulated, "stat-peak_statmap.nii.gz").exists()
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ('contrasts = ["target - surround"]', "must begin with a task"),
+        ('contrasts = ["shrot: target"]', "Did you mean 'short'"),
+        ('derivatives = "derivatives/fmriprep"', "fmriprep does not exist"),
+    ],
+)
+def test_bad_analysis_settings_are_refused_at_once(simulated, line, message):
+    simulated.settings_file.write_text(f"[analysis]\n{line}\n")
+    with pytest.raises(StriateError, match=message):
+        analyze(simulated.root)

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from nibabel.cifti2 import BrainModelAxis, LabelAxis, ScalarAxis
 
+from striate.analysis.analyze import analyze
 from striate.analysis.betas import read_betas
 from striate.analysis.glm import fit_glm
 from striate.analysis.layouts import open_image, read_maps, read_region, read_units, write_maps
@@ -153,3 +154,15 @@ def test_real_series_are_read_as_nibabel_reads_them(shared_data):
 def test_real_regions_hold_their_labelled_vertices(shared_data, name, sizes, n_inside):
     path = shared_data / "lab-formats" / "surface" / name
     assert read_region(path, hemispheres(*sizes), "data").sum() == n_inside
+
+
+def test_a_study_can_take_its_images_from_fmriprep(dataset):
+    folder = make_fmriprep(dataset, GIFTI).root
+    (dataset.root / "code").mkdir()
+    (dataset.root / "code" / "study.toml").write_text(
+        f'[analysis]\nderivatives = "{folder.relative_to(dataset.root).as_posix()}"\n'
+    )
+    result = analyze(dataset.root)
+    assert not result.failures
+    assert result.summaries[0].quality.reliability > 0.9
+    assert "prepared by fMRIPrep" in result.report.read_text("utf-8")

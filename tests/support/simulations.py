@@ -76,7 +76,7 @@ class Simulation:
                 func / f"sub-01_task-see_run-{run}_bold.nii"
             )
             named = [names[label] if names else f"c{label:02d}" for label in events.trial_type]
-            events.assign(trial_type=named).to_csv(
+            events[["onset", "duration"]].assign(trial_type=named).to_csv(
                 func / f"sub-01_task-see_run-{run}_events.tsv", sep="\t", index=False
             )
         return root
@@ -121,7 +121,10 @@ def shuffled_events(scenario, rng):
 def planned_events(protocol, n_runs, seed=0):
     """A built-in protocol's runs as `simulate` takes them, the trial types' names, and a run's seconds."""
     plans = [plan_run(protocol, run=run, seed=seed) for run in range(1, n_runs + 1)]
-    tables = [plan.events()[["onset", "duration", "trial_type"]].dropna() for plan in plans]
+    tables = [
+        plan.events().filter(["onset", "duration", "trial_type", "sequence"]).dropna(subset="trial_type")
+        for plan in plans
+    ]
     tables = [table[~table.trial_type.isin(GlmOptions().baseline)] for table in tables]
     names = sorted({name for table in tables for name in table.trial_type})
     events = [
