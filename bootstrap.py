@@ -114,7 +114,9 @@ def main(job="", *arguments):
         if job == "lint" or not arguments:
             lint()
         if job == "test":
-            call(BIN / "python", "-m", "pytest", *arguments)
+            # Two files at a time, each on one core.
+            threads = {} if arguments else {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
+            call(BIN / "python", "-m", "pytest", *(arguments or ("-n2", "--dist=loadfile")), **threads)
 
 
 if __name__ == "__main__":

@@ -14,10 +14,11 @@ from striate.analysis.decoding_figures import decoding_figure
 from striate.analysis.derivatives import describe_dataset
 from striate.analysis.fit_figures import describe
 from striate.analysis.fmriprep import with_derivatives
-from striate.analysis.glm import fit_plan, plan_fit
+from striate.analysis.glm import fit_plan
 from striate.analysis.jobs import open_job
 from striate.analysis.occlusion import decode_patch, read_areas
 from striate.analysis.options import GlmOptions
+from striate.analysis.plans import plan_fit
 from striate.analysis.preprocessing.preprocess import preprocess
 from striate.analysis.report import write_report
 from striate.analysis.run_figures import design_figure, timing_figure
@@ -168,9 +169,10 @@ def _preprocessed(
 ) -> list[RunFiles]:
     """`runs` with corrected images. Faults in the raw files are refused first, by their own names."""
     key, folder = (summary.sub, summary.task), study.derivatives / "preprocessed"
-    scans = open_job(study.root, *key, runs, options.model_copy(update={"confounds": (NONE,)})).scans
-    left_out = {run.name for run in runs} - {scan.name for scan in scans}
-    preprocess(study.root, folder, subs=[summary.sub], task=summary.task, skip=sorted(left_out), tell=tell)
+    raw = options.model_copy(update={"confounds": (NONE,)})
+    # One at a time, since raw visits may lie on different grids.
+    left_out = [run.name for run in runs if not open_job(study.root, *key, [run], raw).scans]
+    preprocess(study.root, folder, subs=[summary.sub], task=summary.task, skip=left_out, tell=tell)
     # The folder may still hold a run that the lab has since removed.
     return [
         run for run in with_derivatives({key: runs}, folder)[key] if run.name in {own.name for own in runs}

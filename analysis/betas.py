@@ -1,7 +1,7 @@
 """The betas file: one pattern for each trial, with its labels, where its units lie and how it was made."""
 
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from threading import Lock
@@ -47,7 +47,9 @@ class RunFit(BaseModel, frozen=True):
     n_spared: int = 0
     """Components that were left in, as they may be signal."""
     spikes: list[int] = []
-    """Volumes, from 0, that were left out."""
+    """Volumes, from 0, that `bayes` and the contrasts left out."""
+    noise_scale: float | None = None
+    """The SD of its noise over that of the median run."""
 
 
 class Provenance(BaseModel, frozen=True):
@@ -164,6 +166,14 @@ def _opened(path: Path) -> Iterator[h5py.File]:
         raise StriateError(f"{path} lacks a part that striate wrote ({error}). {_EDITED}") from error
     except (OSError, orjson.JSONDecodeError) as error:
         raise StriateError(f"{path} is cut short, damaged or not an HDF5 file ({error}).") from error
+
+
+def stored_contrasts(path: Path) -> list[str]:
+    """The names of those that were asked of the fit behind a betas file; none if it cannot be read."""
+    with suppress(StriateError), _opened(path) as file:
+        made = validate(Provenance, orjson.loads(file["provenance"][()]), path)
+        return [name for name in made.contrasts if name.isalnum()]
+    return []
 
 
 def read_betas(path: Path | str, mask: Path | str | None = None) -> Betas:

@@ -6,25 +6,23 @@ from concurrent.futures import Executor
 import numpy as np
 
 from striate.analysis.betas import Draft
-from striate.analysis.contrasts import Contrasts, condition_model
-from striate.analysis.design import Design
 from striate.analysis.estimators import Arrays, Estimator
+from striate.analysis.models.conditions import Conditions
 from striate.analysis.quality import SplitHalf, TemporalSnr
 from striate.analysis.series import Series
 
 
 def fit_blocks(
     series: Series,
-    designs: list[Design],
     estimator: Estimator,
-    contrasts: Contrasts,
+    model: Conditions,
+    snr: TemporalSnr,
     betas: Draft,
     conditions: Draft,
     workers: Executor,
     progress: Callable[[float], None],
-) -> tuple[Arrays, dict[str, int]]:
-    """Fill both files. Return the maps (`effect` and `t` are contrasts x units) and each contrast's dof."""
-    model, snr = condition_model(designs, contrasts), TemporalSnr([design.run for design in designs])
+) -> Arrays:
+    """Fill both files, and return the maps. `effect` and `t` are (contrasts, units)."""
     # Betas that pool all runs cannot be split, so the runs' own stand in for them.
     of_trials, of_conditions = (
         SplitHalf.of(own.rows["trial_type"], own.rows["run"]) for own in (betas, conditions)
@@ -40,8 +38,10 @@ def fit_blocks(
             if values.ndim == 2:
                 betas.write(name, units, values)
         maps = {name: values for name, values in found.items() if values.ndim == 1}
-        if of_conditions:
-            maps["reliability"] = of_trials(found["betas"]) if of_trials else of_conditions(condition_betas)
+        if of_trials:
+            maps["reliability"] = of_trials(found["betas"])
+        elif of_conditions:
+            maps["reliability"] = of_conditions(condition_betas)
         if not series.centred:
             maps["tsnr"] = snr(block)
         return maps | {"effect": by_run.effect, "t": by_run.effect / np.sqrt(by_run.variance)}
@@ -50,5 +50,4 @@ def fit_blocks(
     for part in workers.map(fit, blocks):
         parts.append(part)
         progress(len(parts) / len(blocks))
-    maps = {name: np.concatenate([part[name] for part in parts], axis=-1) for name in parts[0]}
-    return maps, dict(zip(contrasts, model.dof.tolist(), strict=True))
+    return {name: np.concatenate([part[name] for part in parts], axis=-1) for name in parts[0]}

@@ -42,13 +42,8 @@ class Confounds:
         return cls(np.empty((n_volumes, 0)), [], None, np.zeros(n_volumes, bool), [])
 
 
-def read_confounds(
-    path: Path, n_volumes: int, patterns: Sequence[str] | None = None, n_used: int | None = None
-) -> Confounds:
-    """The columns that fit `patterns` (by default motion and unsteady volumes), in the first `n_used` rows.
-
-    The file must have a row for each of the image's `n_volumes`.
-    """
+def confounds_table(path: Path, n_volumes: int) -> pd.DataFrame:
+    """The file's cells as text."""
     if not read_text(path).strip():
         raise StriateError(f"{path} is empty. Copy it again, or go without: --confound none.")
     table = _motion_table(path) if path.suffix == ".par" else read_table(path, [])
@@ -57,7 +52,17 @@ def read_confounds(
             f"{path} has {len(table)} rows of values, but its image has {n_volumes} volumes. "
             "Copy the run's own file, or go without: --confound none."
         )
-    table = table.iloc[:n_used]
+    return table
+
+
+def read_confounds(
+    path: Path, n_volumes: int, patterns: Sequence[str] | None = None, n_used: int | None = None
+) -> Confounds:
+    """The columns that fit `patterns` (by default motion and unsteady volumes), in the first `n_used` rows.
+
+    The file must have a row for each of the image's `n_volumes`.
+    """
+    table = confounds_table(path, n_volumes).iloc[:n_used]
     available = list(dict.fromkeys(table.columns))
     wanted = _matching(available, (*MOTION, _UNSTEADY) if patterns is None else patterns)
     columns = {name: values for name in wanted if np.ptp(values := _whole(table, name, path))}

@@ -3,10 +3,14 @@
 from collections.abc import Sequence
 
 import numpy as np
+from scipy import sparse
+from scipy.sparse.linalg import spsolve
 
 from striate.analysis.design import Design
 from striate.analysis.expressions import parse_contrast
 from striate.analysis.models.conditions import ConditionRun, Conditions
+from striate.analysis.models.run_noise import RunNoise
+from striate.analysis.models.solver import Whitening
 from striate.localizers.mapping import SURROUND, TARGET
 from striate.protocols.errors import StriateError
 
@@ -26,10 +30,10 @@ def _conditions(designs: Sequence[Design]) -> list[str]:
 
 
 def usual_contrasts(designs: Sequence[Design]) -> Contrasts:
-    """The mean of all conditions, and those of target and surround mapping that the runs allow."""
+    """All trials as one, and those of target and surround mapping that the runs allow."""
     names = _conditions(designs)
     possible = {name: weights for name, weights in MAPPING.items() if set(weights) <= set(names)}
-    return {"all": dict.fromkeys(names, 1 / len(names)), **possible}
+    return {"all": {}, **possible}
 
 
 def typed_contrasts(texts: Sequence[str], designs: Sequence[Design]) -> Contrasts:
@@ -50,19 +54,33 @@ def typed_contrasts(texts: Sequence[str], designs: Sequence[Design]) -> Contrast
     return contrasts
 
 
-def condition_model(designs: Sequence[Design], contrasts: Contrasts) -> Conditions:
-    """A condition enters a contrast as its mean over the runs that have it."""
-    names = _conditions(designs)
-    places = [np.searchsorted(names, design.conditions) for design in designs]
-    weights = np.array([[own.get(name, 0.0) for name in names] for own in contrasts.values()])
-    weights /= np.bincount(np.concatenate(places))
+def condition_model(designs: Sequence[Design], noise: Sequence[RunNoise], contrasts: Contrasts) -> Conditions:
+    """Contrasts of b = inv(sum P) sum P b_run, with P the precision of a run's betas in its typical noise.
+
+    A condition thus counts for little in a run that is noisy or barely holds it. An empty contrast is the one
+    response that fits all trials best.
+    """
+    names, regressors, precisions = _conditions(designs), [], []
+    for design, own in zip(designs, noise, strict=True):
+        regressors.append(design.run.regressors() @ design.members(design.conditions))
+        whitened = Whitening(own.run.high_pass, own.scale**2 * own.spectrum)(regressors[-1])
+        precisions.append(whitened.T @ whitened)
+    places = np.searchsorted(names, np.concatenate([design.conditions for design in designs]))
+    to_rows = sparse.csr_array((np.ones(len(places)), (np.arange(len(places)), places)))
+    pull = sparse.block_diag([sparse.coo_array(own) for own in precisions], format="csr") @ to_rows
+    total = sparse.csc_array(to_rows.T @ pull)
+    weights = pull @ np.column_stack(
+        [
+            spsolve(total, np.array([own.get(name, 0.0) for name in names]))
+            if own
+            else np.full(len(names), 1 / total.sum())
+            for own in contrasts.values()
+        ]
+    )
+    by_run = np.split(weights, np.cumsum([len(own) for own in precisions])[:-1])
     return Conditions(
         [
-            ConditionRun(
-                design.run.regressors() @ design.members(design.conditions),
-                design.run.high_pass,
-                weights[:, own],
-            )
-            for design, own in zip(designs, places, strict=True)
+            ConditionRun(x, own.run.high_pass, part.T)
+            for x, own, part in zip(regressors, noise, by_run, strict=True)
         ]
     )

@@ -11,9 +11,10 @@ from numpy.typing import NDArray
 from striate.analysis.design import Design
 from striate.analysis.models.bayes import Bayes
 from striate.analysis.models.glmdenoise import Denoise
-from striate.analysis.models.noise_pool import MIN_POOL, SharedNoise, drift_excess, shared_noise, unresponsive
+from striate.analysis.models.noise_pool import MIN_POOL, SharedNoise, shared_noise, unresponsive
 from striate.analysis.models.orders import is_shuffled
-from striate.analysis.models.runs import FAMILY
+from striate.analysis.models.run_noise import RunNoise, drift_excess
+from striate.analysis.models.runs import FAMILY, Run
 from striate.analysis.models.solver import Fit, Solver, Whitening
 from striate.analysis.options import GlmOptions
 from striate.analysis.scans import Scan
@@ -31,8 +32,8 @@ type Arrays = dict[str, NDArray[Any]]
 class Estimator:
     fit: Callable[[list[Singles]], Arrays]
     """From each run's (frequencies, units) to datasets, (rows, units), and maps, (units,), by name."""
-    noise: list[SharedNoise] = field(default_factory=list)
-    """Of each run, if it was looked for."""
+    noise: list[SharedNoise]
+    """What it removes from each run."""
     record: dict[str, Any] = field(default_factory=dict)
     """Fields of the provenance."""
 
@@ -79,32 +80,32 @@ def ols(designs: list[Design]) -> Estimator:
             [own.solve(own.whitening(run), 0) for own, run in zip(solvers, series, strict=True)]
         )
 
-    return Estimator(fit)
+    return Estimator(fit, [SharedNoise(np.empty((own.run.n_volumes, 0))) for own in designs])
 
 
 def bayes(
-    designs: list[Design], series: Series, allowed: Flags, shrink: bool, workers: Executor
+    surveys: list[RunNoise], series: Series, allowed: Flags, shrink: bool, workers: Executor
 ) -> Estimator:
     """Only `allowed` units of the series' sample may join the noise pool."""
-    runs = [design.run for design in designs]
+    runs = [own.run for own in surveys]
     pool = allowed & unresponsive(runs, map(series.sample, range(len(runs))))
 
-    def study_noise(index: int) -> tuple[SharedNoise, Floats]:
+    def study_noise(index: int) -> tuple[SharedNoise, Run, Floats]:
         noise = shared_noise(runs[index], sample := series.sample(index), pool)
         quiet = sample.compress(pool, axis=1) if pool.sum() >= MIN_POOL else sample
-        return noise, drift_excess(runs[index].without(noise.columns), quiet)
+        cleaned = runs[index].without(noise.components)
+        return noise, cleaned, surveys[index].scale ** 2 * drift_excess(cleaned, quiet)
 
-    noise, drifts = zip(*workers.map(study_noise, range(len(runs))), strict=True)
-    model = Bayes(
-        [run.without(own.columns) for run, own in zip(runs, noise, strict=True)], list(drifts), shrink
-    )
+    noise, cleaned, factors = map(list, zip(*workers.map(study_noise, range(len(runs))), strict=True))
+    model, scales = Bayes(cleaned, factors, shrink), np.array([[own.scale] for own in surveys])
     peaks_s = np.array([hrf.peak_s for hrf in FAMILY])
 
     def fit(series: list[Singles]) -> Arrays:
         found = model.fit(series)
-        return _trial_arrays(found.runs) | {"peak": peaks_s[found.hrf]}
+        arrays = _trial_arrays(found.runs)
+        return arrays | {"noise_sd": scales * arrays["noise_sd"], "peak": peaks_s[found.hrf]}
 
-    return Estimator(fit, list(noise), {"n_pool": int(pool.sum()), "shrunk": shrink})
+    return Estimator(fit, noise, {"n_pool": int(pool.sum()), "shrunk": shrink})
 
 
 def glmdenoise(designs: list[Design], series: Series, allowed: Flags) -> Estimator:
@@ -118,7 +119,7 @@ def glmdenoise(designs: list[Design], series: Series, allowed: Flags) -> Estimat
     )
     return Estimator(
         lambda series: vars(model.fit(series)),
-        [SharedNoise(own, [], 0) for own in model.components],
+        [SharedNoise(own) for own in model.components],
         {
             "n_pool": model.n_pool,
             "hrf_peak_s": round(model.hrf.peak_s, 2),

@@ -53,7 +53,7 @@ def describe(
         figures["latency"] = _latency_figure(fit.provenance.latency)
     if isinstance(fit.layout, Grid):
         figures["maps"] = _maps_figure(fit, _View(fit.layout), areas, patch)
-    if fit.noise and (figure := _noise_figure(fit.noise, fit.provenance)):
+    if figure := _noise_figure(fit.noise, fit.provenance):
         figures["noise"] = figure
     return Quality(n_responding=responding.sum(), **medians), figures
 
@@ -181,7 +181,7 @@ def _noise_figure(path: Path, made: Provenance) -> Figure | None:
         for axes in panels:
             across = {"ymin": 0, "ymax": 1, "transform": axes.get_xaxis_transform(), "lw": 0.7}
             axes.vlines(starts[1:-1], color="0.7", **across)
-            axes.vlines(np.flatnonzero(table.get("spike", [])), color="#e45756", **across)
+            axes.vlines(np.flatnonzero(table.spike), color="#e45756", **across)
         step = -(-len(made.runs) // 20)
         panels[-1].set_xticks(
             ((starts[1:] + starts[:-1]) / 2)[::step], [str(run.number) for run in made.runs[::step]]

@@ -12,6 +12,7 @@ from striate.analysis.design import Design
 from striate.analysis.estimators import Arrays
 from striate.analysis.models.conditions import significance
 from striate.analysis.models.noise_pool import SharedNoise
+from striate.analysis.models.run_noise import RunNoise
 from striate.analysis.scans import Scan
 from striate.analysis.series import Series
 from striate.protocols.tables import write_table
@@ -24,6 +25,10 @@ _SUFFIXES = {
     "reliability": "stat-reliability_statmap",
     "peak": "stat-peak_statmap",
 }
+
+
+def report_file(betas: Path) -> Path:
+    return betas.with_name(betas.name.replace("_betas.h5", "_report.html"))
 
 
 def trial_rows(designs: list[Design], numbers: list[int]) -> Arrays:
@@ -52,44 +57,56 @@ def pooled_rows(by_run: Arrays) -> Arrays:
 
 
 def write_maps(
-    stem: Path, layout: layouts.Layout, series: Series, values: Arrays, dof: dict[str, int], typed: list[str]
+    stem: Path,
+    layout: layouts.Layout,
+    series: Series,
+    values: Arrays,
+    dof: dict[str, int],
+    typed: list[str],
+    earlier: list[str],
 ) -> dict[str, list[Path]]:
-    """Every contrast gets a t map, and those that were `typed` their effect, z and -log10 q too."""
+    """Every contrast gets a t map, and those that were `typed` their effect, z and -log10 q too.
+
+    An earlier fit's maps, those of its `earlier` contrasts too, go, since these betas may contradict them.
+    """
     maps = {"mask": np.ones(len(series.voxels), bool), "mean": series.mean}
     maps |= {name: values[name] for name in _SUFFIXES if name in values}
-    suffixes = _SUFFIXES | {name: f"contrast-{name}_stat-t_statmap" for name in (*MAPPING, *dof)}
+    suffixes = _SUFFIXES | {name: f"contrast-{name}_stat-t_statmap" for name in (*MAPPING, *earlier, *dof)}
+    suffixes |= {
+        f"{name}_{kind}": f"contrast-{name}_stat-{kind}_statmap"
+        for name in (*earlier, *typed)
+        for kind in ("effect", "z", "logq")
+    }
     for name, effect, t in zip(dof, values["effect"], values["t"], strict=True):
         maps[name] = t
         if name in typed:
             z, q = significance(t, dof[name])
-            for kind, own in {"effect": effect, "z": z, "logq": -np.log10(np.maximum(q, 1e-300))}.items():
-                maps[f"{name}_{kind}"], suffixes[f"{name}_{kind}"] = (
-                    own,
-                    f"contrast-{name}_stat-{kind}_statmap",
-                )
+            maps |= {
+                f"{name}_effect": effect,
+                f"{name}_z": z,
+                f"{name}_logq": -np.log10(np.maximum(q, 1e-300)),
+            }
     bases = {name: stem.with_name(f"{stem.name}_{suffix}") for name, suffix in suffixes.items()}
-    for name in bases.keys() - maps.keys():  # an earlier fit's, which these betas would contradict
+    for name in bases.keys() - maps.keys():
         for path in layouts.map_files(layout, bases[name]):
             path.unlink(missing_ok=True)
     return {name: layouts.write_map(layout, bases[name], series.voxels, own) for name, own in maps.items()}
 
 
-def write_noise(path: Path, scans: list[Scan], numbers: list[int], noise: list[SharedNoise]) -> Path | None:
+def write_noise(
+    path: Path, scans: list[Scan], numbers: list[int], surveys: list[RunNoise], shared: list[SharedNoise]
+) -> Path:
     """A row for each volume: its motion, whether it is a spike, and the components that were removed."""
-    if not noise and all(scan.motion_mm is None for scan in scans):
-        path.unlink(missing_ok=True)
-        return None
     tables = []
-    for index, (scan, number) in enumerate(zip(scans, numbers, strict=True)):
+    for scan, number, own, noise in zip(scans, numbers, surveys, shared, strict=True):
         columns = {
             "run": number,
             "time_s": scan.times_s,
             "framewise_displacement": np.nan if scan.motion_mm is None else scan.motion_mm,
+            "spike": np.isin(np.arange(scan.n_volumes), own.spikes).astype(int),
         }
-        if noise:
-            columns["spike"] = np.isin(np.arange(scan.n_volumes), noise[index].spikes).astype(int)
-            components = idct(noise[index].components, axis=0, norm="ortho").T
-            columns |= {f"component_{i:02d}": own / own.std() for i, own in enumerate(components, start=1)}
+        for index, component in enumerate(idct(noise.components, axis=0, norm="ortho").T, start=1):
+            columns[f"component_{index:02d}"] = component / component.std()
         tables.append(pd.DataFrame(columns))
     write_table(path, pd.concat(tables).round(4))
     return path

@@ -68,8 +68,6 @@ def _bayes(made: Provenance) -> Iterator[str]:
     yield _pool(made, "units with no mean response")
     if n_spared := sum(run.n_spared for run in made.runs):
         yield f"Components locked to the trials or carried by few units ({n_spared} in all) were left in."
-    if n_spikes := sum(len(run.spikes) for run in made.runs):
-        yield f"Volumes at which most units jumped ({n_spikes} in all) were left out."
     if made.shrunk:
         yield "Each unit's betas were shrunk towards its mean response, as far as marginal likelihood chose."
     else:
@@ -93,7 +91,11 @@ def _contrasts(made: Provenance) -> Iterator[str]:
     yield (
         "The t maps come from a separate, unshrunk fit of each run with one regressor for each condition, "
         f"the canonical double gamma, a linear trend and cosines up to {made.high_pass_hz} Hz, with "
-        f"{made.contrast_noise}, and runs combined as fixed effects."
+        f"{made.contrast_noise}, and runs combined as fixed "
+        f"effects{' by their precision' * (made.runs[0].noise_scale is not None)}."
     )
+    if n_spikes := sum(len(run.spikes) for run in made.runs):
+        fits = "both fits" if made.method == "bayes" else "that fit"
+        yield f"Volumes at which most units jumped ({n_spikes} in all) were left out of {fits}."
     if made.contrasts:
         yield "False discovery rates are two-tailed, over all units (Benjamini and Hochberg, 1995)."

@@ -5,11 +5,13 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from striate.analysis.betas import Provenance, RunFit
+from striate.analysis.contrasts import Contrasts
 from striate.analysis.design import Design
 from striate.analysis.estimators import Estimator
 from striate.analysis.jobs import Job
 from striate.analysis.latency import Latency
-from striate.analysis.options import GlmOptions
+from striate.analysis.models.run_noise import RunNoise
+from striate.analysis.plans import Plan, shrinkage_advice
 from striate.analysis.scans import Scan
 from striate.analysis.series import Series
 from striate.analysis.versions import version_of
@@ -19,6 +21,7 @@ from striate.protocols.regressors import HIGH_PASS_HZ
 from striate.protocols.tables import MISSING
 
 _HIGH_INFLATION = 20
+_NOISY = 1.8
 _MEAN_MOTION_MM, _MAX_MOTION_MM = 0.5, 3.0
 
 
@@ -29,19 +32,16 @@ def run_numbers(scans: list[Scan]) -> list[int]:
 
 
 def describe_fit(
-    job: Job,
+    plan: Plan,
     series: Series,
     designs: list[Design],
+    surveys: list[RunNoise],
+    estimator: Estimator,
     latency: Latency,
     mask: Path | None,
-    options: GlmOptions,
-    estimator: Estimator,
+    contrasts: Contrasts,
 ) -> Provenance:
-    numbers = run_numbers(job.scans)
-    noise = [
-        {"n_components": own.components.shape[1], "n_spared": own.n_spared, "spikes": own.spikes}
-        for own in estimator.noise
-    ]
+    job, options = plan.job, plan.options
     runs = [
         RunFit(
             name=scan.name,
@@ -55,10 +55,13 @@ def describe_fit(
             mean_motion_mm=None if scan.motion_mm is None else scan.motion_mm[1:].mean().round(4),
             max_motion_mm=None if scan.motion_mm is None else scan.motion_mm.max().round(4),
             n_unsteady=parked.n_unsteady,
-            **found,
+            n_components=shared.components.shape[1],
+            n_spared=shared.n_spared,
+            spikes=own.spikes,
+            noise_scale=round(own.scale, 2),
         )
-        for scan, number, design, parked, found in zip(
-            job.scans, numbers, designs, series.runs, noise or [{}] * len(designs), strict=True
+        for scan, number, design, parked, own, shared in zip(
+            job.scans, run_numbers(job.scans), designs, series.runs, surveys, estimator.noise, strict=True
         )
     ]
     logs = [scan.log for scan in job.scans if scan.log and options.condition_column == "trial_type"]
@@ -66,7 +69,6 @@ def describe_fit(
     for log in logs:
         for name, classes in log.class_sets.items():
             class_sets[name] = list(dict.fromkeys([*class_sets.get(name, []), *classes]))
-    one_by_one = options.method != "glmdenoise" and not estimator.record.get("shrunk")
     return Provenance(
         sub=job.sub,
         task=job.task,
@@ -84,13 +86,16 @@ def describe_fit(
         simulated=job.scans[0].simulated,
         class_sets=class_sets,
         never_adjacent=list(dict.fromkeys(pair for log in logs for pair in log.never_adjacent)),
-        warnings=list(_warnings(job, runs, latency, series.n_dropped, one_by_one)),
+        warnings=[*_warnings(job, runs, latency, series.n_dropped), *_design_warnings(plan, designs)],
         software=software_versions("scipy", "nibabel"),
         space=version_of(job.scans[0].header.path),
         preprocessing=_once({scan.name: scan.preprocessing for scan in job.scans}),
         brain_masks=not mask and any(scan.brain_mask for scan in job.scans),
         smooth_mm=options.smooth_mm or None,
         contrast_noise="noise modelled for each unit as a fast plus a slow AR(1) process",
+        why_unshrunk=plan.unshrunk,
+        protected=plan.protected,
+        contrasts=contrasts,
         **estimator.record,
     )
 
@@ -104,9 +109,7 @@ def _once(by_run: dict[str, list[str]]) -> list[str]:
     return sentences
 
 
-def _warnings(
-    job: Job, runs: list[RunFit], latency: Latency, n_dropped: int, one_by_one: bool
-) -> Iterator[str]:
+def _warnings(job: Job, runs: list[RunFit], latency: Latency, n_dropped: int) -> Iterator[str]:
     if latency.suspicious:
         yield latency.describe()
     for index in latency.odd_runs:
@@ -122,6 +125,8 @@ def _warnings(
                 f"In {run.name} the head moved {run.mean_motion_mm:.2f} mm a volume, and "
                 f"{run.max_motion_mm:.1f} mm at most. Consider skipping the run."
             )
+        if (run.noise_scale or 0) > _NOISY:
+            yield f"{run.name} is {run.noise_scale:.1f} times as noisy as the others. Consider skipping it."
         if run.n_unsteady > sum(name.startswith("non_steady_state") for name in run.confounds):
             yield (
                 f"The first {run.n_unsteady} volumes of {run.name} came before the signal settled, "
@@ -133,10 +138,16 @@ def _warnings(
         yield f"{n_outside} trials have no betas, because their responses fall outside their runs."
     if n_dropped:
         kind = "voxels" if isinstance(job.scans[0].header, Header) else "units"
-        yield f"{n_dropped:,} {kind} are constant, NaN or not above zero, and are left out."
-    if one_by_one and (inflation := max(run.inflation for run in runs)) > _HIGH_INFLATION:
-        yield (
-            f"Trials overlap so much that the variance of a beta is raised {inflation:,.0f} times. "
-            "If the events list rest periods, name their trial type with --baseline; "
-            "if they list each picture of a block, join those with striate import-events --join-gap."
+        yield f"{n_dropped:,} {kind} are constant, NaN or not clearly above zero, and are left out."
+
+
+def _design_warnings(plan: Plan, designs: list[Design]) -> Iterator[str]:
+    inflation = max(design.inflation for design in designs)
+    if (plan.options.method == "ols" or plan.unshrunk) and inflation > _HIGH_INFLATION:
+        yield f"Trials overlap so much that the variance of a beta is raised {inflation:,.0f} times. " + (
+            shrinkage_advice(plan.unshrunk)
+            or "Use --method bayes, or name rest periods with --baseline, or join each block's rows with "
+            "striate import-events --join-gap."
         )
+    if any(design.condition_fault for design in designs):
+        yield "The conditions cannot be told apart unshrunk, so the condition betas treat them as one."

@@ -10,6 +10,7 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from striate.analysis import patch
 from striate.analysis.fit_figures import describe
 from striate.analysis.glm import GlmResult
+from striate.analysis.glm_files import report_file
 from striate.analysis.methods import methods_paragraph
 from striate.analysis.run_figures import run_label
 from striate.analysis.summary import Summary, results_folder
@@ -58,7 +59,7 @@ def write_fit_report(fit: GlmResult) -> Path:
         figures[name].savefig(content := io.BytesIO())
         return content.getvalue()
 
-    return _write(fit.betas.with_name(f"{summary.stem}_report.html"), summary.stem, [summary], [], picture)
+    return _write(report_file(fit.betas), summary.stem, [summary], [], picture)
 
 
 def _write(

@@ -52,6 +52,8 @@ class Parked:
     mean: Singles
     varies: Flags
     """And is finite throughout."""
+    usable: Flags
+    """And, unless the image is centred, clear of zero, so that percent of its mean makes sense."""
     centred: bool
     lags: LagProducts
     digest: int
@@ -147,7 +149,7 @@ def load_series(
                 raise StriateError(
                     f"{centred.path} is centred on zero but {plain.path} is not. Prepare all runs alike."
                 )
-        usable = np.flatnonzero(np.all([run.varies & (run.centred | (run.mean > 0)) for run in runs], axis=0))
+        usable = np.flatnonzero(np.all([run.usable for run in runs], axis=0))
         if not len(usable):
             raise StriateError(f"No voxel is usable in all of the runs beside {first.path}. Check the mask.")
         yield Series(runs, usable, voxels[usable], len(voxels) - len(usable), runs[0].centred)
@@ -160,7 +162,9 @@ def _park(scan: Scan, voxels: Voxels, file: IO[bytes], smooth_mm: float | None) 
     # Left bright, they would pull on the drift and on every beta wherever no confound takes them out.
     series[unsteady] = series[unsteady.argmin()]
     sample = slice(None, None, _sample_step(len(voxels)))
-    varies = finite & (series.min(axis=0) < series.max(axis=0))
+    with np.errstate(invalid="ignore"):
+        spread = series.max(axis=0).astype(np.float32) - series.min(axis=0)
+    varies = finite & (spread > 0)
 
     def centre() -> tuple[Singles, Singles]:
         with np.errstate(invalid="ignore"):
@@ -171,7 +175,8 @@ def _park(scan: Scan, voxels: Voxels, file: IO[bytes], smooth_mm: float | None) 
     mean, change = centre()
     centred = bool((np.abs(mean[sample]) < change.std(axis=0)).sum() > 0.9 * varies[sample].sum())
     centred |= straddles_zero(mean[varies])
-    if smooth_mm and isinstance(grid, Grid) and (usable := varies & (centred | (mean > 0))).any():
+    usable = varies & (centred | (mean > spread / 6))  # about one SD
+    if smooth_mm and isinstance(grid, Grid) and usable.any():
         series = series.astype(np.float32, copy=False)
         smooth(series, voxels, usable, grid, smooth_mm)
         mean, change = centre()
@@ -180,4 +185,4 @@ def _park(scan: Scan, voxels: Voxels, file: IO[bytes], smooth_mm: float | None) 
     )
     trials = scan.trials
     lags = lag_products(change, trials.onset_s, trials.duration_s, scan.times_s, nuisance_basis(scan))
-    return Parked(stored, mean, varies, centred, lags, hash(change.tobytes()), int(unsteady.sum()))
+    return Parked(stored, mean, varies, usable, centred, lags, hash(change.tobytes()), int(unsteady.sum()))

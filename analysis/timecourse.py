@@ -105,10 +105,13 @@ def _fit(job: Job, masks: dict[str, Flags], options: TimecourseOptions) -> pd.Da
             raise StriateError(
                 f"{list(masks)[n_units.argmin()]} holds no usable unit of {job.scans[0].header.path}."
             )
+        # As if the raw signal were averaged, so that dim voxels at the brain's edge cannot swamp the rest.
+        weights = shares if series.centred else shares * series.mean[:, None]
+        weights = weights / weights.sum(axis=0)
         means = [np.zeros((scan.n_volumes, len(masks)), np.float32) for scan in job.scans]
         for units in series.blocks:
             for mean, run in zip(means, series.block(units), strict=True):
-                mean += run @ (shares[units] / n_units)
+                mean += run @ weights[units]
     runs = [timed_run(scan, options.latency_s or 0.0) for scan in job.scans]
     members = [np.equal.outer(scan.trials.trial_type, names).astype(float) for scan in job.scans]
     index = pd.MultiIndex.from_product(

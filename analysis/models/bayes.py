@@ -67,24 +67,24 @@ class _Evidence:
 
 
 class Bayes:
-    """The model of one participant's runs, whose noise spectra are AR(1) times their `drifts`.
+    """The model of one participant's runs, whose noise spectra are AR(1) times their `factors`.
 
     Unless it may `shrink`, the ratio serves only to choose the shape, and betas are by least squares.
     """
 
-    def __init__(self, runs: list[Run], drifts: list[Floats], shrink: bool = True) -> None:
+    def __init__(self, runs: list[Run], factors: list[Floats], shrink: bool = True) -> None:
         self._shrink, self._lock = shrink, Lock()
         self._regressors = [np.array([run.regressors(hrf) for hrf in FAMILY], np.float32) for run in runs]
         self._whitenings = [
             [
-                Whitening(run.detrend, drift * noise_spectrum(run.n_volumes, rho))
-                for run, drift in zip(runs, drifts, strict=True)
+                Whitening(run.detrend, factor * noise_spectrum(run.n_volumes, rho))
+                for run, factor in zip(runs, factors, strict=True)
             ]
             for rho in RHOS
         ]
         canonical = [own[_CANONICAL, None] for own in self._regressors]
         self._energies = [
-            float(np.mean([squares(w(x[0])).mean() for w, x in zip(whitenings, canonical, strict=True)]))
+            float(np.median([squares(w(x[0])).mean() for w, x in zip(whitenings, canonical, strict=True)]))
             for whitenings in self._whitenings
         ]
         self._for_noise = [

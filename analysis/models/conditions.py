@@ -77,7 +77,7 @@ class Conditions:
         for run in self._runs:
             whitening = Whitening(run.nuisance, noise_spectrum(len(run.nuisance), *_SPECTRA[spectrum]))
             model = Pooled([run.regressors], [whitening])
-            inverse = np.linalg.inv(model.grams[0])
+            inverse = np.linalg.pinv(model.grams[0], rtol=1e-12, hermitian=True)
             variances = (run.weights @ inverse * run.weights).sum(axis=1, keepdims=True)
             solutions.append(((inverse @ model.filters[0]).astype(np.float32), variances))
         return solutions

@@ -4,16 +4,15 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.fft import idct
 from scipy.linalg import eigh, orth
 from scipy.ndimage import gaussian_filter1d
 
+from striate.analysis.models.run_noise import typical_spectrum
 from striate.analysis.models.runs import Run
-from striate.analysis.models.solver import Whitening, cosines, noise_spectrum, squares
+from striate.analysis.models.solver import Whitening, squares
 from striate.analysis.trials import Flags
 from striate.analysis.volumes import Singles
 from striate.protocols.geometry import Floats
-from striate.protocols.regressors import HIGH_PASS_HZ
 
 MAX_COMPONENTS = 20
 MIN_POOL = 100
@@ -23,7 +22,6 @@ _WORTHWHILE = 4.0
 _LOCKED = 0.85
 _LOCKED_BEYOND_CHANCE = 0.5
 _WIDESPREAD = 0.1
-_SPIKE = 3.0
 
 
 @dataclass(frozen=True)
@@ -32,63 +30,19 @@ class SharedNoise:
 
     components: Floats
     """(frequencies, components)"""
-    spikes: list[int]
-    """Volumes at which most units jump."""
-    n_spared: int
+    n_spared: int = 0
     """Components that were left in the data, as they may be signal."""
-
-    @property
-    def columns(self) -> Floats:
-        return np.hstack([self.components, _impulses(len(self.components), self.spikes)])
-
-
-def _impulses(n_volumes: int, volumes: list[int]) -> Floats:
-    return cosines(np.equal.outer(np.arange(n_volumes), volumes).astype(float))
-
-
-def _typical_spectrum(run: Run, series: Singles) -> Floats:
-    """That of the median unit's AR(1) coefficient."""
-    power = np.square(Whitening(run.high_pass)(series))
-    lag_one = np.cos(np.pi * np.arange(run.n_volumes) / run.n_volumes).astype(np.float32) @ power
-    rho = float(np.clip(np.median(lag_one / (power.sum(axis=0) + 1e-30)), 0, 0.9))
-    return noise_spectrum(run.n_volumes, rho)
-
-
-def drift_excess(run: Run, series: Singles) -> Floats:
-    """By how many times the units' power exceeds AR(1) noise at each frequency up to 0.01 Hz; 1 above it.
-
-    A high-pass filter would discard these frequencies, and the tenth of a rapid design's signal that they
-    hold.
-    """
-    whitening = Whitening(run.detrend, _typical_spectrum(run, series))
-    power, left = np.square(whitening(series)), 1 - (whitening.basis**2).sum(axis=1)
-    n_slow, excess = int(2 * run.n_volumes * run.tr_s * HIGH_PASS_HZ) + 1, np.ones(run.n_volumes)
-    usual = power[n_slow:].sum(axis=0) / left[n_slow:].sum() + 1e-30
-    excess[:n_slow] = (power[:n_slow] / usual).mean(axis=1) / np.maximum(left[:n_slow], 1e-3)
-    # Drift falls with frequency, and the polynomials hide how strong it is at the lowest.
-    return np.maximum.accumulate(np.maximum(excess, 1)[::-1])[::-1]
 
 
 def unresponsive(runs: list[Run], series: Iterable[Singles]) -> Flags:
     """The units whose t for one regressor of all trials is within 2. Each run is (frequencies, units)."""
     xy, variance = np.zeros(1), np.zeros(1)
     for run, own in zip(runs, series, strict=True):
-        whitening = Whitening(run.high_pass, _typical_spectrum(run, own))
+        whitening = Whitening(run.high_pass, typical_spectrum(run, own))
         x, y = whitening(run.regressors().sum(axis=1, keepdims=True)), whitening(own)
-        xy = xy + x[:, 0].astype(np.float32) @ y
-        variance = variance + squares(x) * squares(y) / whitening.dof
+        precision = whitening.dof / (squares(y).astype(float) + 1e-30)
+        xy, variance = xy + precision * (x[:, 0].astype(np.float32) @ y), variance + precision * squares(x)
     return np.asarray(xy**2 < _RESPONSIVE_T**2 * variance)
-
-
-def find_spikes(run: Run, series: Singles) -> list[int]:
-    """Volumes at which the median unit is three times as far from its neighbours in time as usual."""
-    if series.shape[1] < MIN_POOL:
-        return []
-    values = idct(Whitening(run.high_pass)(series[:, :: -(-series.shape[1] // 500)]), axis=0, norm="ortho")
-    padded = np.pad(values, ((1, 1), (0, 0)), "reflect")
-    jumps = np.abs(values - np.median([padded[:-2], values, padded[2:]], axis=0))
-    sizes = np.median(jumps / (np.median(np.abs(np.diff(values, axis=0)), axis=0) + 1e-30), axis=1)
-    return [int(volume) for volume in np.flatnonzero(sizes > _SPIKE / 2)[: run.n_volumes // 10]]
 
 
 def principal_components(columns: Singles, n: int) -> tuple[Floats, Floats]:
@@ -100,17 +54,15 @@ def principal_components(columns: Singles, n: int) -> tuple[Floats, Floats]:
 
 
 def shared_noise(run: Run, series: Singles, pool: Flags) -> SharedNoise:
-    """The spikes in `series`, (frequencies, units), and those components of its `pool` that may go.
+    """The components of the `pool` of `series`, (frequencies, units), that are safe to remove.
 
     A pattern with no mean response passes for noise in every unit, but not as a component: that lies
     within what the trials can explain, or is carried by a small part of the pool.
     """
-    spikes = find_spikes(run, series)
     if (n_pool := int(pool.sum())) < MIN_POOL:
-        return SharedNoise(np.empty((run.n_volumes, 0)), spikes, 0)
+        return SharedNoise(np.empty((run.n_volumes, 0)))
     series = series.compress(pool, axis=1)
-    run = run.without(_impulses(run.n_volumes, spikes))
-    whitening = Whitening(run.detrend, _typical_spectrum(run, series))
+    whitening = Whitening(run.detrend, typical_spectrum(run, series))
     whitened, dof = whitening(series), whitening.dof
     whitened /= np.sqrt(squares(whitened) + 1e-30)
     trials = orth(whitening(run.regressors()), rcond=1e-3)
@@ -124,7 +76,7 @@ def shared_noise(run: Run, series: Singles, pool: Flags) -> SharedNoise:
     shares = (rotation.T @ loadings) ** 2
     widespread = shares.sum(axis=1) ** 2 / (shares**2).sum(axis=1) > _WIDESPREAD * n_pool
     components = directions @ rotation[:, widespread] / whitening.weights
-    return SharedNoise(components, spikes, int(strong.sum() - widespread.sum()))
+    return SharedNoise(components, int(strong.sum() - widespread.sum()))
 
 
 def _not_locked(directions: Floats, trials: Floats) -> Floats:

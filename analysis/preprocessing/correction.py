@@ -40,6 +40,9 @@ class Reference:
     key: str
     """The digest of its file."""
     unwarped: bool
+    outdated: bool
+    """Whether that run has been replaced since."""
+    warnings: list[str]
 
 
 @dataclass
@@ -105,7 +108,8 @@ def correct(
         # Errors of estimation follow the task a little, which would matter if they became regressors.
         if not (still := is_still(motion.poses, template.centre_mm)):
             poses = motion.poses
-        found = placement if run.name == reference.run else _place(run, head, reference, account)
+        is_source = run.name == reference.run and not reference.outdated
+        found = placement if is_source else _place(run, head, reference, account)
         if not (placed := is_still(found[None], reference.head.centre_mm)):
             placement = found
         if motion.lost:
@@ -143,7 +147,8 @@ def _place(run: Run, head: Volume, reference: Reference, account: Account) -> Fl
     if fit.match < MIN_MATCH:
         raise StriateError(
             f"{run.header.path} could not be aligned to {reference.run} (correlation {fit.match:.2f}). "
-            f"Check that both show the same part of the same head, or leave it out: --skip {run.name}"
+            f"Check that both show the same part of the same head, name another --reference, "
+            f"or leave it out: --skip {run.name}"
         )
     if fit.match < _GOOD_MATCH:
         account.warnings.append(

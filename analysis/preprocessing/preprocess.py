@@ -129,13 +129,18 @@ def _process(
     runs, links, fields, digests = participant.runs, participant.links, Fields(), Digests()
     unwarpings = {name: link for name, link in links.items() if isinstance(link, Unwarping)}
     stored = reference_file(out, participant.sub)
-    reference = settle_reference(stored, runs, unwarpings, participant.chosen, fields, digests, tell)
+    reference = settle_reference(stored, runs, unwarpings, participant.chosen, fields, digests)
     versions = software_versions("scipy", "numba", "nibabel")
     for number, run in enumerate(runs, 1):
         image = out / run.header.path.parent.relative_to(root) / (run.name + _ENDING)
         table, unwarping = image.with_name(run.name + ENDINGS[0]), unwarpings.get(run.name)
         notes = [link] if isinstance(link := links.get(run.name), str) else []
-        switches = options.slice_timing, options.motion
+        notes += reference.warnings
+        switches = (
+            options.slice_timing,
+            options.motion,
+            None if run.confounds is None else run.confounds.to_csv(),
+        )
         key = digests.of(run, unwarping, _sidecar(run), run.slices, switches, notes, reference.key, versions)
         record: dict[str, Any] = record_of(image)
         if not (reused := record.get("key") == key and record.get("confounds_sha256") == _hash(table)):
@@ -183,10 +188,13 @@ def _write(
     with replacing(image) as draft:
         write_series(draft, reference.grid, done.series, run.tr_s)
         digest = file_hash(draft)
-        if done.motion is None:
+        found = pd.DataFrame() if done.motion is None else _confounds(done.motion)
+        if run.confounds is not None:
+            found = pd.concat([found, run.confounds.drop(columns=found.columns, errors="ignore")], axis=1)
+        if found.empty:
             table.unlink(missing_ok=True)
         else:
-            write_table(table, _confounds(done.motion))
+            write_table(table, found)
     record = record | {
         "reference": reference.run,
         "reference_sha256": reference.key,

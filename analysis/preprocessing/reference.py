@@ -1,7 +1,7 @@
 """A participant's reference: chosen once and stored, so that masks drawn on it stay right."""
 
 import hashlib
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import cache
 from pathlib import Path
 
@@ -77,31 +77,55 @@ def settle_reference(
     chosen: Run | None,
     fields: Fields,
     digests: Digests,
-    tell: Callable[[str], None],
 ) -> Reference:
-    """The reference at `path`, which is made anew only if another run is `chosen` or its own has changed.
+    """The reference at `path`. It outlives a real run that is skipped, removed or replaced.
 
-    It outlives a run that is skipped or removed.
+    It is made anew if a run is `chosen`, if its run gains or loses its unwarping, or if it was simulated.
     """
-    record = record_of(path)
     # Even if the image is gone, its sidecar says which run to make it from again.
-    stated = record or (
-        read_json(sidecar_of(path)).get(PREPROCESSED_KEY, {}) if sidecar_of(path).is_file() else {}
-    )
+    record, sidecar = record_of(path), read_json(sidecar_of(path)) if sidecar_of(path).is_file() else {}
+    stated, simulated = sidecar.get(PREPROCESSED_KEY, {}), SIMULATED_KEY in runs[0].sidecar
+    if sidecar and simulated and SIMULATED_KEY not in sidecar:
+        raise StriateError(
+            f"{runs[0].header.path} is simulated, but {path} is a real head. Use another label."
+        )
+    if SIMULATED_KEY in sidecar and not simulated:
+        record, stated = {}, {}
     source = chosen or next(
         (run for run in runs if run.name == stated.get("run")), None if record else runs[0]
     )
-    if source and (key := digests.of(source, unwarpings.get(source.name))) != record.get("key"):
-        head = load_template(source.header)
-        if unwarping := unwarpings.get(source.name):
-            head = unwarp(head, *fields.shift(head, unwarping))
-        if record:
-            tell(f"Warning: {path.name} is made anew, from {source.name}. Check any masks drawn on it.")
-        write_image(path, source.header.grid, head.values.T)
-        record = {"format_version": FORMAT_VERSION, "run": source.name, "unwarped": bool(unwarping)}
-        record |= {"key": key, "sha256": file_hash(path)}
-        mark = {SIMULATED_KEY: source.sidecar[SIMULATED_KEY]} if SIMULATED_KEY in source.sidecar else {}
-        write_json(sidecar_of(path), {PREPROCESSED_KEY: record} | mark)
+    warnings, outdated = [], False
+    if source and (key := digests.of(source, unwarping := unwarpings.get(source.name))) != record.get("key"):
+        if chosen or simulated or not record or record["unwarped"] != bool(unwarping):
+            remade = not simulated and bool(stated.get("remade") or stated.get("key", key) != key)
+            record = _write(path, source, unwarping, fields, {"key": key, "remade": remade})
+        else:
+            outdated = True
+            warnings.append(
+                f"{source.name} has changed since {path.name} was made from it. The reference is kept, so "
+                "that masks stay right; if that was the wrong head, name a run with striate preprocess "
+                "--reference."
+            )
+    if record.get("remade"):
+        warnings.append(
+            f"{path.name} was made anew, from {record['run']}. Check any masks drawn before that."
+        )
     grid, values = read_header(path).grid, np.ascontiguousarray(read_volume(path).T, np.float32)
     head = Volume(values, array_affine(grid))
-    return Reference(head, grid, str(record["run"]), str(record["sha256"]), bool(record["unwarped"]))
+    return Reference(
+        head, grid, str(record["run"]), str(record["sha256"]), bool(record["unwarped"]), outdated, warnings
+    )
+
+
+def _write(
+    path: Path, source: Run, unwarping: Unwarping | None, fields: Fields, more: dict[str, object]
+) -> dict[str, object]:
+    head = load_template(source.header)
+    if unwarping:
+        head = unwarp(head, *fields.shift(head, unwarping))
+    write_image(path, source.header.grid, head.values.T)
+    record = {"format_version": FORMAT_VERSION, "run": source.name, "unwarped": bool(unwarping), **more}
+    record["sha256"] = file_hash(path)
+    mark = {SIMULATED_KEY: source.sidecar[SIMULATED_KEY]} if SIMULATED_KEY in source.sidecar else {}
+    write_json(sidecar_of(path), {PREPROCESSED_KEY: record} | mark)
+    return record

@@ -6,8 +6,10 @@ from typing import Any
 
 import nibabel as nib
 import numpy as np
+import pandas as pd
 
-from striate.analysis.bids import RunFiles, sidecar_values
+from striate.analysis.bids import RunFiles, companions, sidecar_values
+from striate.analysis.confounds import ENDINGS, confounds_table
 from striate.analysis.preprocessing.images import open_whole
 from striate.analysis.preprocessing.options import PreprocessOptions
 from striate.analysis.scans import log_of
@@ -42,6 +44,8 @@ class Run:
     """Whether slice timing was corrected before."""
     slices: Slices | None
     """None unless it is to be corrected now."""
+    confounds: pd.DataFrame | None
+    """The lab's own, from beside the image, to be passed on."""
 
     @property
     def name(self) -> str:
@@ -74,7 +78,18 @@ def open_run(root: Path, files: RunFiles, options: PreprocessOptions) -> Run:
         )
     wanted = options.slice_timing and not retimed and values.get("SliceTiming") is not None
     slices = _slices(header, values, tr_s) if wanted else None
-    return Run(files, header, values, tr_s, seconds(values, "StartTime", header) or 0.0, retimed, slices)
+    tables = [confounds_table(path, header.n_volumes) for path in companions(header.path, ENDINGS)[:1]]
+    start_s = seconds(values, "StartTime", header) or 0.0
+    return Run(
+        files,
+        header,
+        values,
+        tr_s,
+        start_s,
+        retimed,
+        slices,
+        tables[0].reset_index(drop=True) if tables else None,
+    )
 
 
 def _slices(header: Header, values: dict[str, Any], tr_s: float) -> Slices:

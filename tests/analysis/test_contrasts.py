@@ -19,9 +19,11 @@ from striate.analysis.glm import fit_glm
 from striate.analysis.models.conditions import ConditionRun, Conditions, significance
 from striate.analysis.models.runs import Run
 from striate.analysis.models.solver import cosines
+from striate.analysis.report import write_fit_report
 from striate.protocols.errors import StriateError
 from striate.protocols.regressors import drift_basis
 from support.datasets import SHAPE, make_dataset, save_image
+from support.simulations import Scenario, simulate
 
 LABELS = ["a", "face", "face-left", "failed stop", "1", "2", "size=2"]
 
@@ -90,8 +92,9 @@ def test_effect_t_z_and_q_agree_with_nilearn(tmp_path):
     expected["all"] = model.compute_contrast(["cat + dog + owl"] * 3, output_type="stat")
     for ours, theirs in {"x_effect": "effect_size", "x": "stat", "x_z": "z_score", "all": "all"}.items():
         values = expected[theirs].get_fdata().ravel()
-        assert np.corrcoef(found[ours], values)[0, 1] > (0.9995 if ours == "x_effect" else 0.985)
-        # nilearn leaves the autocorrelation of residuals biased downwards, which raises its t values.
+        assert np.corrcoef(found[ours], values)[0, 1] > (0.998 if ours == "x_effect" else 0.985)
+        # nilearn weights runs equally, where we weight them by their precision. It also
+        # leaves the autocorrelation of residuals biased downwards, which raises its t values.
         assert np.median(found[ours] / values) == pytest.approx(
             *((1, 0.01) if ours == "x_effect" else (0.92, 0.08))
         )
@@ -149,3 +152,51 @@ def test_conditions_from_different_runs_can_be_contrasted(tmp_path):
     )
     np.testing.assert_allclose(conditions.betas[conditions.trial_type == "fox"][0], fox, atol=0.03)
     assert decode(result.conditions, tmp_path, classes=["cat", "owl"], permutations=0).n_correct == 6
+
+
+def median_t(root, **options):
+    (result,) = fit_glm(root, "see", root / "out", latency_s=0, **options)
+    return np.median(np.abs(nib.load(result.maps["x"]).get_fdata().ravel()[:80])), result
+
+
+def test_a_condition_that_one_run_barely_holds_does_not_spoil_its_contrast(dataset):
+    events = dataset.file(3, "events.tsv")
+    events.write_text(events.read_text().replace("cat", "owl"))
+    before, _ = median_t(dataset.root, contrasts="x = cat")
+    events.write_text(events.read_text() + "253.9\t6\tcat\n")
+    assert median_t(dataset.root, contrasts="x = cat")[0] > 0.97 * before
+
+
+@pytest.mark.parametrize("mishap", ["noisy run", "spikes"])
+def test_a_noisy_run_or_spikes_do_not_spoil_the_rest(tmp_path, mishap):
+    simulation, rng = simulate(Scenario(n_voxels=400, n_runs=4, n_conditions=3)), np.random.default_rng(0)
+    options = {"contrasts": "x = c00 - c01"}
+    before, result = median_t(simulation.save(tmp_path), skip=["run-4"] * (mishap == "noisy run"), **options)
+    truth = simulation.truth[simulation.labels[:255], :80]
+    error = np.std(read_betas(result.betas).betas[:255, :80] - truth)
+    if mishap == "noisy run":
+        simulation.series[3] += 10 * rng.normal(size=(360, 400))
+    else:
+        for series in simulation.series:
+            series[[50, 170, 171]] += 20 * rng.normal(size=(3, 400))
+    after, result = median_t(simulation.save(tmp_path), **options)
+    assert after > 0.93 * before
+    assert np.std(read_betas(result.betas).betas[:255, :80] - truth) < 1.05 * error
+    assert any("run-4 is" in warning for warning in result.provenance.warnings) == (mishap == "noisy run")
+
+
+@pytest.mark.parametrize("spacing_s", [2, 0.8])
+def test_unrepeated_rapid_trials_are_fitted_and_their_common_response_is_seen(tmp_path, spacing_s):
+    n = round(100 / spacing_s)
+    scenario = Scenario(200, 3, 130, n, 3 * n, spacing_s, spacing_s, mean_psc=3)
+    (result,) = fit_glm(simulate(scenario).save(tmp_path), "see", tmp_path, latency_s=0)
+    t = nib.load(result.maps["all"]).get_fdata().ravel()
+    assert np.median(t[:80]) > 3 > np.percentile(np.abs(t[80:]), 95)
+    assert len(read_betas(result.betas).betas) == 3 * n
+
+
+def test_a_refit_leaves_no_map_of_the_earlier_one(dataset, tmp_path):
+    write_fit_report(fit_glm(dataset.root, "see", tmp_path / "out", contrasts="cat - dog")[0])
+    (own := tmp_path / "out" / "sub-01_task-see_contrast-mine_stat-t_statmap.nii.gz").touch()
+    (result,) = fit_glm(dataset.root, "see", tmp_path / "out", method="ols")
+    assert set((tmp_path / "out").iterdir()) == {own, *result.files}

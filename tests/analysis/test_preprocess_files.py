@@ -95,8 +95,35 @@ def test_the_reference_stays_when_runs_come_and_go(tmp_path):
     told = []
     (result,) = preprocess(tmp_path, reference="task-a", tell=told.append)
     assert pd.read_csv(result.confounds, sep="\t").trans_x[0] == 0
-    assert "Check any masks" in told[0]
+    assert "Check any masks" in result.warnings[0]
     assert "task-b_run-1_desc-preproc_bold.nii.gz is not aligned" in told[-1]
+
+
+def test_a_replaced_run_is_aligned_to_the_reference_that_masks_were_drawn_on(tmp_path):
+    add(tmp_path)
+    stored = preprocess(tmp_path)[0].reference.read_bytes()
+    add(tmp_path, "task-b_run-1", [MOVED] * 3)
+    (result,) = preprocess(tmp_path)
+    assert result.reference.read_bytes() == stored
+    assert pd.read_csv(result.confounds, sep="\t").trans_x[0] == pytest.approx(2, abs=0.2)
+    assert "The reference is kept" in result.warnings[0]
+
+
+def test_a_rehearsals_reference_does_not_serve_a_real_head(simulated):
+    preprocess(simulated.root)
+    shutil.rmtree(simulated.root / "sub-01")
+    raw = add(simulated.root)
+    assert nib.load(preprocess(simulated.root)[0].image).shape == nib.load(raw).shape
+
+
+def test_the_labs_own_confounds_are_passed_on(tmp_path):
+    raw = add(tmp_path, "task-b", [MOVED] * 3)
+    own = raw.with_name(raw.name.partition("_bold")[0] + "_desc-confounds_timeseries.tsv")
+    own.write_text("pulse\ttrans_x\n1\t9\n2\t9\n4\t9\n")
+    table = pd.read_csv(preprocess(tmp_path)[0].confounds, sep="\t")
+    assert (table.pulse.tolist(), table.trans_x.abs().max() < 1) == ([1, 2, 4], True)
+    own.write_text("pulse\n1\n2\n5\n")
+    assert pd.read_csv(preprocess(tmp_path)[0].confounds, sep="\t").pulse.tolist() == [1, 2, 5]
 
 
 def test_an_interrupted_run_leaves_nothing_behind(tmp_path, monkeypatch):

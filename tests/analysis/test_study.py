@@ -219,6 +219,12 @@ def test_lone_voxels_and_those_that_see_the_surround_stay_out_of_the_patch():
     assert patch.prefers_target.sum() == 3
 
 
+def test_a_visit_on_another_grid_is_brought_onto_the_first(simulated):
+    change_image(simulated, lambda values: np.pad(values, ((0, 3), (0, 2), (0, 0), (0, 0)), "edge"))
+    (summary,) = analyze(simulated.root).summaries
+    assert summary.decoding["V1+V2"][0].sets["occluded"].accuracy > 0.7
+
+
 def test_raw_images_are_corrected_unless_the_study_says_that_they_are(simulated):
     change_image(simulated, lambda values: np.roll(values, 1, axis=0))
     (moved,) = analyze(simulated.root).summaries

@@ -65,3 +65,18 @@ def test_bad_requests_are_refused(dataset, tmp_path, value, options, message):
             save_image(tmp_path / "a.nii", np.full(SHAPE, value, "u1")),
             **options,
         )
+
+
+def test_air_in_a_region_does_not_swamp_it(dataset, tmp_path):
+    region = save_image(tmp_path / "a.nii", np.ones(SHAPE, "u1"))
+    before = fit_timecourses(dataset.root, "see", tmp_path, region)[0].table
+    for run in (1, 2, 3):
+        values, rng = dataset.values(run), np.random.default_rng(run)
+        values[0, :2], values[0, 2:] = (
+            rng.normal(0.1, 1, values[0, :2].shape),
+            rng.rayleigh(5, values[0, 2:].shape),
+        )
+        dataset.replace(run, values)
+    after = fit_timecourses(dataset.root, "see", tmp_path, region)[0].table
+    np.testing.assert_allclose(after.fir, before.fir, atol=0.1)
+    assert set(after.n_units) == {112}
