@@ -8,7 +8,7 @@ import numpy as np
 from striate.analysis.betas import Draft
 from striate.analysis.estimators import Arrays, Estimator
 from striate.analysis.models.conditions import Conditions
-from striate.analysis.quality import SplitHalf, TemporalSnr
+from striate.analysis.quality import MIN_CONDITIONS, SplitHalf, TemporalSnr
 from striate.analysis.series import Series
 
 
@@ -38,10 +38,9 @@ def fit_blocks(
             if values.ndim == 2:
                 betas.write(name, units, values)
         maps = {name: values for name, values in found.items() if values.ndim == 1}
-        if of_trials:
-            maps["reliability"] = of_trials(found["betas"])
-        elif of_conditions:
-            maps["reliability"] = of_conditions(condition_betas)
+        if halves := of_trials or of_conditions:
+            name = "reliability" if halves.n_conditions >= MIN_CONDITIONS else "agreement"
+            maps[name] = halves(found["betas"] if of_trials else condition_betas)
         if not series.centred:
             maps["tsnr"] = snr(block)
         return maps | {"effect": by_run.effect, "t": by_run.effect / np.sqrt(by_run.variance)}

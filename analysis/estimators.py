@@ -19,7 +19,7 @@ from striate.analysis.models.solver import Fit, Solver, Whitening
 from striate.analysis.options import GlmOptions
 from striate.analysis.scans import Scan
 from striate.analysis.series import Series
-from striate.analysis.trials import Flags
+from striate.analysis.trials import Flags, Integers
 from striate.analysis.volumes import Singles
 from striate.protocols.errors import StriateError
 from striate.protocols.geometry import Floats
@@ -36,6 +36,8 @@ class Estimator:
     """What it removes from each run."""
     record: dict[str, Any] = field(default_factory=dict)
     """Fields of the provenance."""
+    pool: Integers = field(default_factory=lambda: np.empty(0, np.intp))
+    """The units whose components `bayes` removes."""
 
 
 def why_unshrunk(scans: Sequence[Scan], options: GlmOptions) -> str | None:
@@ -98,6 +100,7 @@ def bayes(
 
     noise, cleaned, factors = map(list, zip(*workers.map(study_noise, range(len(runs))), strict=True))
     model, scales = Bayes(cleaned, factors, shrink), np.array([[own.scale] for own in surveys])
+    removes = any(own.components.size for own in noise)
     peaks_s = np.array([hrf.peak_s for hrf in FAMILY])
 
     def fit(series: list[Singles]) -> Arrays:
@@ -105,7 +108,9 @@ def bayes(
         arrays = _trial_arrays(found.runs)
         return arrays | {"noise_sd": scales * arrays["noise_sd"], "peak": peaks_s[found.hrf]}
 
-    return Estimator(fit, noise, {"n_pool": int(pool.sum()), "shrunk": shrink})
+    return Estimator(
+        fit, noise, {"n_pool": int(pool.sum()), "shrunk": shrink}, series.sampled[pool & removes]
+    )
 
 
 def glmdenoise(designs: list[Design], series: Series, allowed: Flags) -> Estimator:

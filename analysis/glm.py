@@ -27,7 +27,7 @@ from striate.analysis.models.run_noise import RunNoise, survey
 from striate.analysis.options import GlmOptions
 from striate.analysis.plans import Plan, plan_fit
 from striate.analysis.provenance import describe_fit, run_numbers
-from striate.analysis.quality import TemporalSnr
+from striate.analysis.quality import TemporalSnr, pool_warnings
 from striate.analysis.series import Series, load_series, threads
 from striate.analysis.volumes import Voxels
 from striate.protocols.files import write_bytes
@@ -125,10 +125,13 @@ def fit_plan(
             values = fit_blocks(
                 series, estimator, model, TemporalSnr(runs), betas, conditions, workers, progress
             )
-            betas.finish(provenance)
             conditions.finish(
                 provenance.model_copy(update={"method": "conditions", "shrunk": False, "never_adjacent": []})
             )
+            if (agreement := values.get("reliability", values.get("agreement"))) is not None:
+                warnings = provenance.warnings + pool_warnings(agreement[estimator.pool])
+                provenance = provenance.model_copy(update={"warnings": warnings})
+            betas.finish(provenance)
         maps = write_maps(out / job.stem, layout, series, values, dof, list(typed), earlier)
     report_file(paths[0]).unlink(missing_ok=True)
     noise = write_noise(out / f"{job.stem}_noise.tsv", job.scans, numbers, surveys, estimator.noise)
@@ -152,7 +155,7 @@ def _estimator(
 ) -> Estimator:
     if plan.options.method == "ols":
         return estimators.ols(designs)
-    allowed = plan.outside[tuple(series.voxels[series.sampled].T)]
+    allowed = plan.outside[tuple(series.voxels[series.sampled].T)] & plan.options.denoise
     if plan.options.method == "glmdenoise":
         return estimators.glmdenoise(designs, series, allowed)
     return estimators.bayes(surveys, series, allowed, not plan.unshrunk, workers)

@@ -44,7 +44,7 @@ def _images(made: Provenance) -> Iterator[str]:
 
 def _pool(made: Provenance, kind: str) -> str:
     if not any(counts := [run.n_components for run in made.runs]):
-        return f"No shared noise was removed; the pool had {made.n_pool:,} {kind}."
+        return "No shared noise was removed."
     outside = f" outside {', '.join(made.protected)}" * bool(made.protected)
     source = f"{made.n_pool:,} {kind}{outside}"
     return f"From each run, {_span(counts)} principal components of {source} were removed."

@@ -1,11 +1,11 @@
 """The settings of a fit."""
 
-from typing import Annotated, Literal
+from typing import Annotated
 
 from pydantic import BeforeValidator, Field, field_validator
 
 from striate.protocols.settings import Settings
-from striate.protocols.study import Method
+from striate.protocols.study import Method, Shrink
 
 Several = Annotated[
     tuple[str, ...], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)
@@ -43,7 +43,9 @@ class InputOptions(Settings):
 
 class GlmOptions(InputOptions):
     method: Method = "bayes"
-    shrink: Literal["auto", "always", "never"] = "auto"
+    shrink: Shrink = "auto"
     """For `bayes`. Auto shrinks unless the order of trials follows a rule."""
+    denoise: bool = True
+    """For `bayes` and `glmdenoise`: whether to remove the noise pool's components."""
     contrasts: Several = ()
     """Each like `faces - houses` or `animate = (cat + dog) / 2 - chair`."""

@@ -12,6 +12,8 @@ from striate.analysis.volumes import Singles
 from striate.protocols.geometry import Floats
 
 MIN_CONDITIONS = 3
+"""For a map of reliability. With two, each unit's is 1 or -1, which serves only in a mean."""
+_INFORMATIVE_R = 0.1
 
 
 class TemporalSnr:
@@ -38,14 +40,31 @@ class SplitHalf:
 
     @classmethod
     def of(cls, labels: Labels, run: Integers) -> "SplitHalf | None":
-        """None with fewer than three conditions in both halves."""
+        """None with fewer than two conditions in both halves."""
         odd = np.unique(run, return_inverse=True)[1] % 2 == 0
-        if len(names := np.intersect1d(labels[odd], labels[~odd])) < MIN_CONDITIONS:
+        if len(names := np.intersect1d(labels[odd], labels[~odd])) < 2:
             return None
         members = [(names[:, None] == labels) & half for half in (odd, ~odd)]
         return cls([csr_array(own / own.sum(axis=1, keepdims=True), dtype=np.float32) for own in members])
+
+    @property
+    def n_conditions(self) -> int:
+        return int(self.halves[0].shape[0])
 
     def __call__(self, betas: Singles) -> Floats:
         one, other = (means - means.mean(axis=0) for means in (half @ betas for half in self.halves))
         lengths = np.sqrt(squares(one).astype(float) * squares(other))
         return np.asarray((one * other).sum(axis=0) / (lengths + 1e-30))
+
+
+def pool_warnings(reliability: Floats) -> list[str]:
+    """From the split-half r of each unit of the noise pool, which only labels can show to hold signal."""
+    if not len(reliability) or reliability.mean() < max(
+        _INFORMATIVE_R, 4 * reliability.std() / np.sqrt(len(reliability))
+    ):
+        return []
+    return [
+        f"The noise pool tells the conditions apart (split-half r = {reliability.mean():.2f}), so removing "
+        "its components can plant a faint copy of its pattern in other units. Confirm weak decoding without "
+        "them: --no-denoise, or denoise = false in study.toml."
+    ]

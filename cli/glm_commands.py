@@ -45,6 +45,7 @@ def glm(
         list[Path] | None, Option(help="A region to keep out of the noise pool; may repeat.")
     ] = None,
     shrink: Annotated[str | None, Option(help="auto (if the order is shuffled), always or never.")] = None,
+    denoise: Annotated[bool, Option(help="Remove noise that many units share.")] = True,
     confound: Confound = None,
     smooth_mm: Annotated[float | None, Option(help="Smooth volumes by this FWHM. By default not.")] = None,
     duration: Duration = None,
@@ -60,6 +61,7 @@ def glm(
         method=method,
         contrasts=contrast,
         shrink=shrink,
+        denoise=denoise,
         protect=protect,
         duration_s=duration,
         latency_s=latency,

@@ -19,6 +19,7 @@ MAX_RUN = 999
 MAX_PERMUTATIONS = 100_000
 Classifier = Literal["lda", "svm"]
 Method = Literal["bayes", "ols", "glmdenoise"]
+Shrink = Literal["auto", "always", "never"]
 _STEM = re.compile(r"sub-([A-Za-z0-9]+)(?:_ses-([A-Za-z0-9]+))?_task-([A-Za-z0-9]+)_run-([0-9]+)")
 _ATTEMPT = re.compile(_STEM.pattern + r"_attempt-(?P<attempt>[0-9]+)")
 
@@ -36,6 +37,10 @@ class Analysis(Settings):
     """The full width at half maximum by which to smooth. Left out, nothing is smoothed."""
     method: Method = "bayes"
     """How betas are fitted: "bayes", "ols" or "glmdenoise"."""
+    shrink: Shrink = "auto"
+    """For bayes: "always", "never", or "auto", which shrinks unless the order of trials follows a rule."""
+    denoise: bool = True
+    """Whether bayes and glmdenoise remove noise that many voxels share."""
     contrasts: tuple[str, ...] = ()
     """Each begins with its task, as in "floc: faces = adult + child - car - house"."""
     classifiers: tuple[Classifier, ...] = Field(("lda", "svm"), min_length=1)

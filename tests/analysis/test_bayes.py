@@ -238,3 +238,19 @@ def test_units_in_later_blocks_get_their_own_betas(tmp_path):
     kept = np.r_[:2000, 4100:10_500]
     found = read_betas(result.betas).betas
     assert np.corrcoef(found.ravel(), simulation.truth[simulation.labels][:, kept].ravel())[0, 1] > 0.97
+
+
+def test_a_pool_whose_signal_could_leak_is_named_and_can_be_done_without(tmp_path, rapid):
+    rng = np.random.default_rng(0)
+    scenario = Scenario(n_voxels=1000, n_runs=6, n_volumes=200, n_trials=16, n_conditions=2, spacing_s=12)
+    simulation = simulate(scenario, truth=np.outer([0.3, -0.3], rng.uniform(0.5, 1.5, 500)))
+    for series in simulation.series:  # noise of one sign everywhere, which the pattern resembles
+        series += np.outer(
+            np.convolve(rng.normal(0, 0.2, 200), np.ones(4), "same"), rng.uniform(0.5, 1.5, 1000)
+        )
+    root = simulation.save(tmp_path)
+    assert "--no-denoise" in fitted(root).provenance.warnings[-1]
+    plain = fitted(root, denoise=False)
+    assert accuracy(plain, slice(500, None)) < 0.62
+    assert not plain.provenance.warnings
+    assert not rapid[2].provenance.warnings
