@@ -62,7 +62,7 @@ def condition_model(designs: Sequence[Design], noise: Sequence[RunNoise], contra
     """
     names, regressors, precisions = _conditions(designs), [], []
     for design, own in zip(designs, noise, strict=True):
-        regressors.append(design.run.regressors() @ design.members(design.conditions))
+        regressors.append(design.run.regressors() @ design.trials.members(design.conditions))
         whitened = Whitening(own.run.high_pass, own.scale**2 * own.spectrum)(regressors[-1])
         precisions.append(whitened.T @ whitened)
     places = np.searchsorted(names, np.concatenate([design.conditions for design in designs]))

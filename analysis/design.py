@@ -43,20 +43,21 @@ class Design:
     def as_one_condition(self) -> "Design":
         return replace(self, trials=replace(self.trials, trial_type=np.full(len(self.trials), "all")))
 
-    def members(self, conditions: Labels) -> Floats:
-        """1 where a trial is of a condition: (trials, conditions)."""
-        return np.equal.outer(self.trials.trial_type, conditions).astype(float)
+
+def _unit_confounds(scan: Scan) -> Floats:
+    """Each of length 1, as the drift's columns are, so that one tolerance of rank suits all."""
+    return np.asarray(scan.confounds / np.sqrt(scan.n_volumes))
 
 
 def nuisance_basis(scan: Scan, *further: Floats) -> Floats:
     """Orthonormal columns that span drift, the confounds and any `further` ones: (volumes, rank)."""
-    columns = [drift_basis(scan.n_volumes, scan.tr_s), scan.confounds / np.sqrt(scan.n_volumes), *further]
+    columns = [drift_basis(scan.n_volumes, scan.tr_s), _unit_confounds(scan), *further]
     return np.asarray(orth(np.hstack(columns), rcond=1e-6))
 
 
 def timed_run(scan: Scan, lag_s: float) -> Run:
     """Every trial of `scan`, with `lag_s` added to its onset."""
-    confounds = cosines(scan.confounds / np.sqrt(scan.n_volumes))
+    confounds = cosines(_unit_confounds(scan))
     return Run(scan.trials.onset_s + lag_s, scan.trials.duration_s, scan.times_s, confounds)
 
 
@@ -90,16 +91,16 @@ def make_design(scan: Scan, lag_s: float) -> Design:
                 f"{scan.n_volumes} volumes with {nuisance.shape[1]} nuisance terms. {_JOIN}{fewer}"
             )
         inflation = members @ variance_inflation(regressors @ members, nuisance)
-        worst = trials.line[inflation >= inflation.max() / 10]
-        fault = f"{_alike(scan, worst)} each other or from drift. {_JOIN}{fewer}"
-        return min(
-            float(np.median(inflation)), _MAX_INFLATION
-        ), fault if inflation.max() > _MAX_INFLATION else None
+        typical = min(float(np.median(inflation)), _MAX_INFLATION)
+        if inflation.max() > _MAX_INFLATION:
+            worst = trials.line[inflation >= inflation.max() / 10]
+            return typical, f"{_alike(scan, worst)} each other or from drift. {_JOIN}{fewer}"
+        return typical, None
 
     if fault := check(np.ones((len(trials), 1)), "trial types")[1]:
         raise StriateError(fault)
-    by_condition = np.equal.outer(trials.trial_type, np.unique(trials.trial_type)).astype(float)
-    confounds = cosines(np.hstack([scan.confounds / np.sqrt(scan.n_volumes), edges]))
+    by_condition = trials.members(np.unique(trials.trial_type))
+    confounds = cosines(np.hstack([_unit_confounds(scan), edges]))
     return Design(
         trials,
         Run(onset_s[seen], trials.duration_s, times_s, confounds),

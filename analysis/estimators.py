@@ -118,7 +118,7 @@ def glmdenoise(designs: list[Design], series: Series, allowed: Flags) -> Estimat
     names, mean = np.unique(np.concatenate([own.conditions for own in designs])), series.mean[series.sampled]
     model = Denoise(
         [design.run for design in designs],
-        [design.members(names) for design in designs],
+        [design.trials.members(names) for design in designs],
         [series.sample(index) for index in range(len(designs))],
         allowed & (series.centred | (mean > 0.5 * np.percentile(mean, 99))),
     )

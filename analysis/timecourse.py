@@ -113,7 +113,7 @@ def _fit(job: Job, masks: dict[str, Flags], options: TimecourseOptions) -> pd.Da
             for mean, run in zip(means, series.block(units), strict=True):
                 mean += run @ weights[units]
     runs = [timed_run(scan, options.latency_s or 0.0) for scan in job.scans]
-    members = [np.equal.outer(scan.trials.trial_type, names).astype(float) for scan in job.scans]
+    members = [scan.trials.members(names) for scan in job.scans]
     index = pd.MultiIndex.from_product(
         [list(masks), names, lags_s.round(6)], names=["region", "trial_type", "time_s"]
     )

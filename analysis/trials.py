@@ -34,6 +34,10 @@ class Trials:
     def __getitem__(self, index: NDArray[Any]) -> "Trials":
         return Trials(*(getattr(self, field.name)[index] for field in fields(self)))
 
+    def members(self, conditions: Labels) -> Floats:
+        """1 where a trial is of a condition: (trials, conditions)."""
+        return np.equal.outer(self.trial_type, conditions).astype(float)
+
     def __len__(self) -> int:
         return len(self.onset_s)
 
