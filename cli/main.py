@@ -6,9 +6,13 @@ import typer
 
 from striate.cli import (
     analysis_commands,
+    anatomy_commands,
+    encode_commands,
     glm_commands,
     import_commands,
     preprocess_commands,
+    prf_commands,
+    region_commands,
     run_commands,
     stimulus_commands,
     visit_commands,
@@ -27,6 +31,10 @@ app.add_typer(visit_commands.app)
 app.add_typer(stimulus_commands.app)
 app.add_typer(preprocess_commands.app)
 app.add_typer(glm_commands.app)
+app.add_typer(prf_commands.app)
+app.add_typer(region_commands.app)
+app.add_typer(anatomy_commands.app)
+app.add_typer(encode_commands.app)
 app.add_typer(analysis_commands.app)
 app.add_typer(import_commands.app)
 

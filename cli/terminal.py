@@ -5,9 +5,12 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import timedelta
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option, echo
+
+if TYPE_CHECKING:
+    from striate.analysis.sections import Section
 
 Out = Annotated[Path, Option(help="The folder for the results.")]
 _LINE_EVERY_S = 15
@@ -15,6 +18,17 @@ _LINE_EVERY_S = 15
 
 def tell(message: str) -> None:
     echo(message, err=True)
+
+
+def show(section: "Section", out: Path) -> None:
+    echo(section.headline)
+    for warning in section.warnings:
+        echo(f"Warning: {warning}")
+    if section.files:
+        echo(
+            f"Wrote {out / section.files[0]}"
+            + f" and {len(section.files) - 1} more files" * (len(section.files) > 1)
+        )
 
 
 def given(**options: object) -> dict[str, Any]:

@@ -8,6 +8,10 @@ from typing import Literal
 
 from pydantic import Field
 
+from striate.protocols.analyses.anatomy import AnatomySettings
+from striate.protocols.analyses.encoding import EncodingSettings
+from striate.protocols.analyses.prf import PrfSettings
+from striate.protocols.analyses.regions import RegionSettings
 from striate.protocols.errors import StriateError
 from striate.protocols.files import FORMAT_VERSION, check_format
 from striate.protocols.loading import load_protocol
@@ -62,6 +66,10 @@ class StudySettings(Settings):
     """The protocols that striate session walks through. "floc:2" is two runs in place of the protocol's
     n_runs, and "floc:practice" is a practice run."""
     analysis: Analysis = Analysis()
+    prf: PrfSettings = PrfSettings()
+    encoding: EncodingSettings = EncodingSettings()
+    anatomy: AnatomySettings = AnatomySettings()
+    regions: RegionSettings = RegionSettings()
 
 
 def label(entity: str, text: str) -> str:

@@ -1,0 +1,1 @@
+"""Labels and maps carried between anatomy, surface and functional grid."""

@@ -1,0 +1,1 @@
+"""Encoding models, which predict the responses to images."""

@@ -1,0 +1,1 @@
+"""The tables of study.toml that belong to one analysis."""

@@ -1,0 +1,7 @@
+"""The settings of receptive-field fits."""
+
+from striate.protocols.settings import Settings
+
+
+class PrfSettings(Settings):
+    pass

@@ -1,0 +1,7 @@
+"""The settings of regions."""
+
+from striate.protocols.settings import Settings
+
+
+class RegionSettings(Settings):
+    pass
