@@ -1,6 +1,8 @@
 """Regions on a surface, from FreeSurfer, GIFTI and CIFTI files."""
 
+import re
 from collections.abc import Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -11,12 +13,30 @@ from numpy.typing import NDArray
 
 from striate.analysis.surfaces import CIFTI_ENDINGS, Mesh, Part, load_cifti, load_gifti, structure_in_name
 from striate.analysis.trials import Flags
-from striate.analysis.volumes import marked, reading
+from striate.analysis.volumes import Grid, marked, reading
 from striate.protocols.errors import StriateError
 from striate.protocols.files import read_text
 
 SURFACE_ENDINGS = (".label", ".annot", ".gii", *CIFTI_ENDINGS)
-_NO_REGION = ("???", "unknown", "medial_wall", "background")
+_NO_REGION = re.compile(r"(?:.*[_+.-])?(?:\?\?\?|unknown|medial_wall|background)", re.IGNORECASE)
+Keys = NDArray[np.intp]
+
+
+@dataclass(frozen=True, eq=False)
+class Labels:
+    """What one file labels in one hemisphere or on one grid."""
+
+    path: Path
+    part: Part
+    """Only the labelled places. Its `n_vertices` is 0 if the file does not state one."""
+    keys: Keys
+    """The label of each place."""
+    names: Mapping[int, str]
+    """By key. Empty if the file has only numbers."""
+    grid: Grid | None = None
+    """If the places are voxels."""
+    subject: str = ""
+    """Whose surface a .label file says it was drawn on."""
 
 
 def read_surface_mask(path: Path, mesh: Mesh, owner: object) -> Flags:
@@ -24,103 +44,139 @@ def read_surface_mask(path: Path, mesh: Mesh, owner: object) -> Flags:
 
     A `?` in the name, as in `?h.V1.label`, joins the files that fit it.
     """
-    if "?" in path.name and (sides := sorted(path.parent.glob(path.name))):
-        return np.asarray(np.any([_read(side, mesh, owner) for side in sides], axis=0))
-    return _read(path, mesh, owner)
-
-
-def _read(path: Path, mesh: Mesh, owner: object) -> Flags:
     if not path.name.endswith(SURFACE_ENDINGS):
         raise StriateError(
             f"{owner} lies on a surface, so its mask cannot be {path}. "
             "Give a .label, .annot, .label.gii, .func.gii, .dlabel.nii or .dscalar.nii file."
         )
     inside = np.zeros(mesh.shape, bool)
-    if path.name.endswith(CIFTI_ENDINGS):
-        _mark_cifti(inside, path, mesh, owner)
-    elif path.suffix == ".label":
-        _mark(inside, mesh, Part(structure_in_name(path), _label_vertices(path), 0), path, owner)
-    else:
-        structure, flags = _annotation(path) if path.suffix == ".annot" else _gifti(path)
-        _mark(inside, mesh, Part(structure, np.flatnonzero(flags), len(flags)), path, owner)
+    for labels in (labels for side in both_sides(path) for labels in read_surface_labels(side)):
+        inside |= keys_on_mesh(labels, mesh, owner) > 0
     return inside
 
 
-def _mark(inside: Flags, mesh: Mesh, region: Part, path: Path, owner: object) -> None:
-    """Set the rows at `region`'s vertices. Its `n_vertices` is 0 if the file does not state one."""
-    surfaces = [pair for pair in zip(mesh.parts, mesh.split(inside), strict=True) if pair[0].n_vertices]
+def both_sides(path: Path) -> list[Path]:
+    """The files that fit a name with a `?`, or else `path` itself."""
+    return ("?" in path.name and sorted(path.parent.glob(path.name))) or [path]
+
+
+def read_surface_labels(path: Path) -> list[Labels]:
+    """A file's labels: for CIFTI those of each structure."""
+    if path.name.endswith(CIFTI_ENDINGS):
+        return _cifti(path)
+    if path.suffix == ".label":
+        return [_label(path)]
+    return [_annotation(path) if path.suffix == ".annot" else _gifti(path)]
+
+
+def keys_on_mesh(labels: Labels, mesh: Mesh, owner: object) -> Keys:
+    """The key at each row of `owner`'s mesh, or 0.
+
+    Rows are matched by vertex and voxel, since atlases seldom list the very rows that the series do.
+    """
+    keys, region, path = np.zeros(mesh.shape, np.intp), labels.part, labels.path
+    pairs = list(zip(mesh.parts, mesh.split(keys), strict=True))
+    if labels.grid:
+        if mesh.volume:
+            mesh.volume.check(labels.grid, owner, path)
+            volume = labels.grid.fill(region.indices, labels.keys)
+            for part, rows in (pair for pair in pairs if not pair[0].n_vertices):
+                rows[:] = volume[tuple(part.indices.T)]
+        return keys
+    surfaces = [pair for pair in pairs if pair[0].n_vertices]
+    if path.name.endswith(CIFTI_ENDINGS) and all(part.structure != region.structure for part, _ in surfaces):
+        return keys
     if region.structure:
         surfaces = [pair for pair in surfaces if pair[0].structure in (region.structure, "")]
     if len(surfaces) > 1:
-        raise StriateError(f"{path} does not say which hemisphere it is. Begin its name with lh. or rh.")
+        raise no_hemisphere(path)
     if not surfaces:
         raise StriateError(f"{path} lies in {region.structure}, but {owner} has only {mesh}.")
     ((part, rows),) = surfaces
-    if region.n_vertices not in (0, part.n_vertices):
-        found = f"{path} has {region.n_vertices:,} vertices"
-    elif region.indices.max(initial=0) >= part.n_vertices:
-        found = f"{path} lists the vertex {region.indices.max():,}"
+    rows[:] = keys_on_vertices(labels, part.n_vertices, owner)[part.indices]
+    return keys
+
+
+def no_hemisphere(path: Path) -> StriateError:
+    return StriateError(f"{path} does not say which hemisphere it is. Begin its name with lh. or rh.")
+
+
+def keys_on_vertices(labels: Labels, n_vertices: int, owner: object) -> Keys:
+    """The key at each vertex of `owner`'s surface, or 0."""
+    region = labels.part
+    if region.n_vertices not in (0, n_vertices):
+        found = f"{labels.path} has {region.n_vertices:,} vertices"
+    elif region.indices.max(initial=0) >= n_vertices:
+        found = f"{labels.path} lists the vertex {region.indices.max():,}"
     else:
-        rows |= np.isin(part.indices, region.indices)
-        return
+        keys = np.zeros(n_vertices, np.intp)
+        keys[region.indices] = labels.keys
+        return keys
     raise StriateError(
-        f"{found}, but that surface of {owner} has {part.n_vertices:,}. Resample the mask to this mesh "
+        f"{found}, but that surface of {owner} has {n_vertices:,}. Resample the mask to this mesh "
         "(mri_label2label, mri_surf2surf or wb_command -label-resample)."
     )
 
 
-def _mark_cifti(inside: Flags, path: Path, mesh: Mesh, owner: object) -> None:
-    """Match by vertex and voxel, since atlases seldom list the very rows that the series do."""
+def labelled(
+    path: Path, part: Part, keys: Keys, names: Mapping[int, str], grid: Grid | None = None
+) -> Labels:
+    """The places whose key is neither zero nor that of a name which atlases give to what they leave out."""
+    blank = [key for key, name in names.items() if _NO_REGION.fullmatch(name)]
+    kept = (keys != 0) & ~np.isin(keys, blank)
+    return Labels(path, Part(part.structure, part.indices[kept], part.n_vertices), keys[kept], names, grid)
+
+
+def whole_keys(values: NDArray[Any], path: Path) -> Keys:
+    """A mask or an atlas without names as integers. A mask's one value may be a fraction, which becomes 1."""
+    inside = marked(values, path)
+    whole = np.where(inside, values, 0).round().clip(-(2**31), 2**31).astype(np.intp)
+    return np.where(inside & (whole == 0), 1, whole)
+
+
+def _keys(values: NDArray[Any], names: Mapping[int, str], path: Path) -> Keys:
+    return np.nan_to_num(values).round().clip(0).astype(np.intp) if names else whole_keys(values, path)
+
+
+def _cifti(path: Path) -> list[Labels]:
     own, axis, stored = load_cifti(path)
     _check_one(len(axis), path)
-    if isinstance(axis, LabelAxis):
-        flags = _labelled(stored[0], {key: name for key, (name, _) in axis.label[0].items()})
-    else:
-        flags = marked(stored[0], path)
-    structures = {part.structure for part in mesh.parts}
-    for part, chosen in zip(own.parts, own.split(flags), strict=True):
-        if part.n_vertices and part.structure in structures:
-            _mark(inside, mesh, Part(part.structure, part.indices[chosen], part.n_vertices), path, owner)
-        elif not part.n_vertices and own.volume and mesh.volume:
-            mesh.volume.check(own.volume, owner, path)
-            volume = own.volume.fill(part.indices, chosen)
-            for target, rows in zip(mesh.parts, mesh.split(inside), strict=True):
-                if not target.n_vertices:
-                    rows |= volume[tuple(target.indices.T)]
+    names = {key: name for key, (name, _) in axis.label[0].items()} if isinstance(axis, LabelAxis) else {}
+    return [
+        labelled(path, part, keys, names, None if part.n_vertices else own.volume)
+        for part, keys in zip(own.parts, own.split(_keys(stored[0], names, path)), strict=True)
+    ]
 
 
-def _label_vertices(path: Path) -> NDArray[np.intp]:
+def _label(path: Path) -> Labels:
     lines = read_text(path).splitlines()
     with reading(path, "FreeSurfer label"):
         n_stated = int(lines[1])
-        vertices = np.asarray(read_label(lines, read_scalars=True)[0] if n_stated else [], np.intp)
+        vertices = np.asarray(read_label(lines, read_scalars=True)[0] if n_stated else [], np.intp).ravel()
     if len(vertices) != n_stated:
         raise StriateError(f"{path} lists {len(vertices):,} of its {n_stated:,} vertices. Copy it again.")
     if (vertices < 0).any():
         raise StriateError(f"{path} has the vertex {vertices.min()}, so it was not drawn on a surface.")
-    return vertices
+    subject = re.search(r"from subject +(?!vox2ras)(\S+)", lines[0])
+    part = Part(structure_in_name(path), vertices, 0)
+    return Labels(path, part, np.ones_like(vertices), {}, subject=subject[1] if subject else "")
 
 
-def _annotation(path: Path) -> tuple[str, Flags]:
+def _annotation(path: Path) -> Labels:
     with reading(path, "FreeSurfer annotation"):
-        keys, colours, names = read_annot(path, orig_ids=True)
+        codes, colours, names = read_annot(path, orig_ids=True)
         # The table keeps a row for each number up to the highest, but a name only for those in use.
         used = colours[:, -1] if len(colours) == len(names) else colours[colours.any(axis=1), -1]
         table = dict(zip(used.tolist(), (name.decode() for name in names), strict=True))
-    return structure_in_name(path), _labelled(keys, table) & np.isin(keys, used)
+    part = Part(structure_in_name(path), np.arange(len(codes)), len(codes))
+    return labelled(path, part, np.where(np.isin(codes, used), codes, 0).astype(np.intp), table)
 
 
-def _gifti(path: Path) -> tuple[str, Flags]:
+def _gifti(path: Path) -> Labels:
     part, maps, image = load_gifti(path)
     _check_one(len(maps), path)
     table = {label.key: getattr(label, "label", None) or "" for label in image.labeltable.labels}
-    return part.structure, _labelled(maps[0], table) if table else marked(maps[0], path)
-
-
-def _labelled(keys: NDArray[Any], names: Mapping[int, str]) -> Flags:
-    """Where the key is neither zero nor that of a name which atlases give to what they leave out."""
-    blank = [key for key, name in names.items() if name.lower() in _NO_REGION]
-    return np.asarray((keys > 0) & ~np.isin(keys, blank))
+    return labelled(path, part, _keys(maps[0], table, path), table)
 
 
 def _check_one(n_maps: int, path: Path) -> None:
