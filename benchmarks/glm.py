@@ -19,7 +19,7 @@ def make_dataset(root, n_voxels, n_runs):
     """The brain fills a third of the image, and a tenth of it responds."""
     import pandas as pd
 
-    from striate.analysis import bold_model
+    from striate.analysis.simulation import bold_model
     from striate.analysis.volumes import Grid, write_image
 
     rng, side = np.random.default_rng(n_voxels), round((3 * n_voxels) ** (1 / 3))

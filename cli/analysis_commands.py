@@ -19,6 +19,10 @@ def simulate(
     subs: Subs = None,
     response: Annotated[float | None, Option(help="Percent signal change at full contrast; 3.")] = None,
     context: Annotated[float | None, Option(help="SD of the pattern under the occluder; 0.25.")] = None,
+    selectivity: Annotated[
+        float | None, Option(help="What face and place regions add for their category; 1.5.")
+    ] = None,
+    exponent: Annotated[float | None, Option(help="Under 1, responses to the bar are compressive.")] = None,
     noise: Annotated[float | None, Option(help="SD of a voxel's noise, in percent; 1.")] = None,
     lag: Annotated[float | None, Option(help="Seconds from logged to real onsets; 0.")] = None,
     seed: Annotated[int | None, Option(help="Another seed gives another brain.")] = None,
@@ -27,6 +31,7 @@ def simulate(
     from striate.analysis import simulate as simulation
 
     planted = given(response_psc=response, context_psc=context, noise_psc=noise, lag_s=lag, seed=seed)
+    planted |= given(selectivity_psc=selectivity, exponent=exponent)
     for image in simulation.simulate(study, subs=subs or (), tell=tell, **planted):
         echo(f"Wrote {image}")
 

@@ -44,7 +44,7 @@ def test_the_patch_lies_under_the_occluder_and_holds_the_planted_context(simulat
     result = analyze(simulated.root)
     (summary,) = result.summaries
     patch = nib.load(summary.file(simulated, "label-V1V2_desc-patch_mask.nii.gz")).get_fdata()
-    truth = pd.read_csv(next(simulated.derivatives.glob("simulation/sub-01/*.tsv")), sep="\t")
+    truth = pd.read_csv(simulated.derivatives / "simulation/sub-01/sub-01_truth.tsv", sep="\t")
     inside = truth[patch[truth.i, truth.j, truth.k] > 0]
     assert len(inside) == patch.sum() > 80
     assert (inside.x_deg > 1.1).all()

@@ -1,0 +1,1 @@
+"""The made-up brain behind `striate simulate`. It shares no model code with the estimators."""
