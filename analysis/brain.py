@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from striate.analysis.layouts import read_region, read_units
-from striate.analysis.scans import Scan
+from striate.analysis.scans import Recording
 from striate.analysis.trials import Flags
 from striate.analysis.volumes import Grid, Singles, Voxels
 from striate.protocols.errors import StriateError
@@ -20,7 +20,7 @@ _UNSTEADY_SHARE = 0.03
 _UNSTEADY_MADS = 8
 
 
-def brain_voxels(scans: Sequence[Scan], mask: Path | None) -> Voxels:
+def brain_voxels(scans: Sequence[Recording], mask: Path | None) -> Voxels:
     """Those of `mask`, or of the automatic one."""
     first = scans[0].header
     voxels = np.argwhere(read_region(mask, first.grid, first.path)) if mask else automatic_mask(scans)
@@ -42,7 +42,7 @@ def unsteady_volumes(series: NDArray[Any], units: Flags, marked: Flags) -> Flags
     return np.asarray(marked if unsteady.all() else unsteady)
 
 
-def automatic_mask(scans: Sequence[Scan]) -> Voxels:
+def automatic_mask(scans: Sequence[Recording]) -> Voxels:
     """What all the brain masks of the runs hold; without any, `bright_voxels`, or the whole of a surface."""
     first = scans[0].header
     if paths := [scan.brain_mask for scan in scans if scan.brain_mask]:
@@ -57,7 +57,7 @@ def automatic_mask(scans: Sequence[Scan]) -> Voxels:
     return np.argwhere(np.ones(first.grid.shape, bool))
 
 
-def bright_voxels(scan: Scan) -> Voxels:
+def bright_voxels(scan: Recording) -> Voxels:
     """The head, as the first steady volumes show it; or, in an image centred on zero, whatever varies."""
     everywhere, marked = np.argwhere(np.ones(scan.header.grid.shape, bool)), scan.confounds_file.unsteady
     marked = marked[: _MASK_VOLUMES + marked.argmin()]

@@ -7,7 +7,7 @@ from scipy.linalg import orth
 
 from striate.analysis.models.runs import Run
 from striate.analysis.models.solver import cosines, variance_inflation
-from striate.analysis.scans import Scan
+from striate.analysis.scans import Recording, Scan
 from striate.analysis.trials import Integers, Labels, Trials
 from striate.protocols.errors import StriateError
 from striate.protocols.geometry import Floats
@@ -44,12 +44,12 @@ class Design:
         return replace(self, trials=replace(self.trials, trial_type=np.full(len(self.trials), "all")))
 
 
-def _unit_confounds(scan: Scan) -> Floats:
+def _unit_confounds(scan: Recording) -> Floats:
     """Each of length 1, as the drift's columns are, so that one tolerance of rank suits all."""
     return np.asarray(scan.confounds / np.sqrt(scan.n_volumes))
 
 
-def nuisance_basis(scan: Scan, *further: Floats) -> Floats:
+def nuisance_basis(scan: Recording, *further: Floats) -> Floats:
     """Orthonormal columns that span drift, the confounds and any `further` ones: (volumes, rank)."""
     columns = [drift_basis(scan.n_volumes, scan.tr_s), _unit_confounds(scan), *further]
     return np.asarray(orth(np.hstack(columns), rcond=1e-6))

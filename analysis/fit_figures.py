@@ -6,11 +6,9 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from matplotlib.axes import Axes
 from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
-from nibabel import affines, orientations
 from numpy.typing import NDArray
 
 from striate.analysis.betas import Provenance
@@ -19,6 +17,7 @@ from striate.analysis.glm import GlmResult
 from striate.analysis.latency import LAGS_S, PHYSIOLOGICAL_S, Latency
 from striate.analysis.layouts import read_maps
 from striate.analysis.models.runs import FAMILY
+from striate.analysis.slices import View
 from striate.analysis.summary import Quality
 from striate.analysis.trials import Flags
 from striate.analysis.volumes import Grid, read_volume
@@ -52,28 +51,10 @@ def describe(
     if fit.provenance.latency.fit:
         figures["latency"] = _latency_figure(fit.provenance.latency)
     if isinstance(fit.layout, Grid):
-        figures["maps"] = _maps_figure(fit, _View(fit.layout), areas, patch)
+        figures["maps"] = _maps_figure(fit, View(fit.layout), areas, patch)
     if figure := _noise_figure(fit.noise, fit.provenance):
         figures["noise"] = figure
     return Quality(n_responding=responding.sum(), **medians), figures
-
-
-class _View:
-    """Axial slices in which left is left."""
-
-    def __init__(self, grid: Grid) -> None:
-        self._orientation = orientations.io_orientation(grid.affine)
-        sizes_mm = affines.voxel_sizes(grid.affine)[np.argsort(self._orientation[:, 0])]
-        self._aspect = sizes_mm[1] / sizes_mm[0]
-        _, rows, columns = self.upright(np.empty(grid.shape, bool)).shape
-        self.height_in = 2.2 * float(np.clip(self._aspect * rows / columns, 0.5, 1.4))
-
-    def upright(self, volume: NDArray[Any]) -> NDArray[Any]:
-        return np.asarray(orientations.apply_orientation(volume, self._orientation)).T
-
-    def show(self, axes: Axes, layer: NDArray[Any], **style: Any) -> Any:
-        axes.set(xticks=[], yticks=[], frame_on=False)
-        return axes.imshow(layer, origin="lower", aspect=self._aspect, interpolation="nearest", **style)
 
 
 def _latency_figure(latency: Latency) -> Figure:
@@ -87,7 +68,7 @@ def _latency_figure(latency: Latency) -> Figure:
     return figure
 
 
-def _maps_figure(fit: GlmResult, view: _View, areas: Mapping[str, Flags], patch: Flags | None) -> Figure:
+def _maps_figure(fit: GlmResult, view: View, areas: Mapping[str, Flags], patch: Flags | None) -> Figure:
     """The slices with the most patch or, failing that, the strongest responses."""
     titles = {"all": "All trials", TARGET_MINUS_SURROUND: "Target minus surround"} | {
         name: name for name in fit.provenance.contrasts
@@ -103,8 +84,7 @@ def _maps_figure(fit: GlmResult, view: _View, areas: Mapping[str, Flags], patch:
     with new_figure(0.3 + (len(rows) + bool(areas)) * view.height_in) as figure:
         panels = figure.subplots(len(rows) + bool(areas), len(slices), squeeze=False)
         for (_, column), axes in np.ndenumerate(panels):
-            view.show(axes, mean[slices[column]], cmap="gray", vmin=0, vmax=1.3 * max(mean.max(), 1e-9))
-            axes.text(0.01, 0.98, "L", color="white", va="top", transform=axes.transAxes)
+            view.backdrop(axes, mean[slices[column]], mean.max())
         for row, (title, t) in zip(panels, rows.items(), strict=False):
             limit = max(np.abs(t).max(), 2 * _SHOWN_T)
             for axes, index in zip(row, slices, strict=True):
@@ -125,7 +105,7 @@ def _maps_figure(fit: GlmResult, view: _View, areas: Mapping[str, Flags], patch:
 
 def _quality_figure(fit: GlmResult, values: Mapping[str, NDArray[Any]], responding: Flags) -> Figure:
     """Each measure's histogram, under its map on the slice with the most responding voxels."""
-    view = _View(fit.layout) if isinstance(fit.layout, Grid) else None
+    view = View(fit.layout) if isinstance(fit.layout, Grid) else None
     peaks_s = [hrf.peak_s for hrf in FAMILY]
     half_s = (peaks_s[1] - peaks_s[0]) / 2
     fixed = {

@@ -61,7 +61,9 @@ def by_fmriprep(run: RunFiles) -> bool:
     return run.derivatives is not None and _program(run.derivatives).Name.lower() == "fmriprep"
 
 
-def find_input(root: Path, task: str, subs: Sequence[str], derivatives: Path | None) -> tuple[Path, Runs]:
+def find_input(
+    root: Path, task: str | None, subs: Sequence[str], derivatives: Path | None
+) -> tuple[Path, Runs]:
     """The dataset that holds the events, and the runs of `task`, with their images from `derivatives`.
 
     `root` may itself be the derivatives, with events beside the images or in the dataset two levels up.
@@ -79,7 +81,7 @@ def find_input(root: Path, task: str, subs: Sequence[str], derivatives: Path | N
     joined = with_derivatives(find_runs(raw), root)
     if not any(run.events for key in found for run in joined[key]):
         raise StriateError(
-            f"{root} has no events of {task}, and nor has {raw}. "
+            f"{root} has no events of {task or 'these runs'}, and nor has {raw}. "
             f"Give the raw dataset, with --derivatives {root}."
         )
     return raw, {key: joined[key] for key in found}

@@ -25,29 +25,18 @@ _MIN_VOLUMES = 10
 
 
 @dataclass(frozen=True)
-class Scan:
-    """One run, ready to fit."""
+class Recording:
+    """One run's image, whatever was shown."""
 
-    name: str
-    number: int
     header: Image
     n_volumes: int
     """Those to fit: fewer than the image's if the run was cut short."""
     tr_s: float
     start_s: float
     """The time that the first volume's values refer to."""
-    trials: Trials
-    events: Path
-    unmodelled: list[str]
-    """The labels of the events that are not trials."""
-    log: RunLog | None
-    simulated: bool
     confounds_file: Confounds
     brain_mask: Path | None
     """The one that came with a prepared image."""
-    preprocessing: list[str]
-    """Sentences that say what was done to the image; none if it is raw."""
-    warnings: list[str]
 
     @property
     def confounds(self) -> Floats:
@@ -66,6 +55,23 @@ class Scan:
     @property
     def times_s(self) -> Floats:
         return np.asarray(self.start_s + np.arange(self.n_volumes) * self.tr_s)
+
+
+@dataclass(frozen=True)
+class Scan(Recording):
+    """One run with its trials, ready to fit."""
+
+    name: str
+    number: int
+    trials: Trials
+    events: Path
+    unmodelled: list[str]
+    """The labels of the events that are not trials."""
+    log: RunLog | None
+    simulated: bool
+    preprocessing: list[str]
+    """Sentences that say what was done to the image; none if it is raw."""
+    warnings: list[str]
 
 
 def log_of(run: RunFiles) -> RunLog | None:
@@ -118,11 +124,7 @@ def _open(root: Path, run: RunFiles, images: list[Path], options: InputOptions) 
         where = f"in {root}" if run.derivatives else "beside it"
         raise StriateError(f"{images[0]} has no events. Put {run.name}_events.tsv {where}, {SKIP_ADVICE}")
     header, log = open_image(images), log_of(run)
-    if options.smooth_mm and not isinstance(header, Header):
-        raise StriateError(
-            f"{header.path} lies on a surface, and --smooth-mm is for volumes. Smooth it first with "
-            "Connectome Workbench (wb_command -metric-smoothing for GIFTI, -cifti-smoothing for CIFTI)."
-        )
+    check_smoothing(header, options.smooth_mm)
     raw, values = fmriprep.raw_values(root, run, header.path), fmriprep.image_values(root, run, header.path)
     prepared = fmriprep.preparation(run, header.path, values)
     tr_s = repetition_time(header, values, raw, log, fmriprep.by_fmriprep(run))
@@ -164,14 +166,22 @@ def _open(root: Path, run: RunFiles, images: list[Path], options: InputOptions) 
         unmodelled=unmodelled,
         log=log,
         simulated=SIMULATED_KEY in values,
-        confounds_file=_confounds(header, n_volumes, options.confounds),
+        confounds_file=confounds_beside(header, n_volumes, options.confounds),
         brain_mask=fmriprep.brain_mask(header.path) if isinstance(header, Header) else None,
         preprocessing=prepared.steps,
         warnings=[*prepared.warnings, *_length_warnings(run, header)],
     )
 
 
-def _confounds(header: Image, n_volumes: int, patterns: tuple[str, ...] | None) -> Confounds:
+def check_smoothing(header: Image, smooth_mm: float | None) -> None:
+    if smooth_mm and not isinstance(header, Header):
+        raise StriateError(
+            f"{header.path} lies on a surface, and --smooth-mm is for volumes. Smooth it first with "
+            "Connectome Workbench (wb_command -metric-smoothing for GIFTI, -cifti-smoothing for CIFTI)."
+        )
+
+
+def confounds_beside(header: Image, n_volumes: int, patterns: tuple[str, ...] | None) -> Confounds:
     if paths := companions(header.path, ENDINGS):
         if patterns != (NONE,):
             return read_confounds(paths[0], header.n_volumes, patterns, n_volumes)

@@ -19,7 +19,7 @@ from striate.analysis.design import nuisance_basis
 from striate.analysis.latency import MAX_UNITS, LagProducts, Latency, estimate_latency, lag_products
 from striate.analysis.layouts import read_units
 from striate.analysis.models.solver import cosines
-from striate.analysis.scans import Scan
+from striate.analysis.scans import Recording, Scan
 from striate.analysis.smoothing import smooth
 from striate.analysis.trials import Flags, Integers
 from striate.analysis.volumes import Grid, Singles, Voxels
@@ -55,7 +55,8 @@ class Parked:
     usable: Flags
     """And, unless the image is centred, clear of zero, so that percent of its mean makes sense."""
     centred: bool
-    lags: LagProducts
+    lags: LagProducts | None
+    """None for a run with no trials."""
     digest: int
     """Equal for equal series."""
     n_unsteady: int
@@ -95,11 +96,17 @@ class Series:
 
     def block(self, units: slice) -> list[Singles]:
         """Each run's percent signal change in one of `blocks`: (frequencies, units)."""
-        index, columns = np.divmod(voxels := self.usable[units], _BLOCK)
-        return [self._change(run.file[index[0]], columns, run.mean[voxels]) for run in self.runs]
+        return [cosines(run) for run in self.block_in_time(units)]
 
     def sample(self, index: int) -> Singles:
         """Likewise, of one run at the `sampled` units."""
+        return cosines(self.sample_in_time(index))
+
+    def block_in_time(self, units: slice) -> list[Singles]:
+        index, columns = np.divmod(voxels := self.usable[units], _BLOCK)
+        return [self._change(run.file[index[0]], columns, run.mean[voxels]) for run in self.runs]
+
+    def sample_in_time(self, index: int) -> Singles:
         run, voxels = self.runs[index], self.usable[self.sampled]
         return self._change(run.file[-1], voxels // self._step, run.mean[voxels])
 
@@ -107,11 +114,11 @@ class Series:
         change = (stored if len(columns) == stored.shape[1] else stored.take(columns, axis=1)) - mean
         if not self.centred:
             change *= 100 / mean
-        return cosines(change)
+        return np.asarray(change)
 
     def latency(self, given_s: float | None) -> Latency:
         if given_s is None:
-            return estimate_latency([run.lags for run in self.runs])
+            return estimate_latency([run.lags for run in self.runs if run.lags is not None])
         return Latency(used_s=given_s, status="given")
 
 
@@ -128,7 +135,7 @@ def threads() -> Iterator[Executor]:
 
 @contextmanager
 def load_series(
-    scans: Sequence[Scan], voxels: Voxels, smooth_mm: float | None, workers: Executor
+    scans: Sequence[Recording], voxels: Voxels, smooth_mm: float | None, workers: Executor
 ) -> Iterator[Series]:
     """Read every run at `voxels`. Memory holds only the runs being read."""
     first = scans[0].header
@@ -155,7 +162,7 @@ def load_series(
         yield Series(runs, usable, voxels[usable], len(voxels) - len(usable), runs[0].centred)
 
 
-def _park(scan: Scan, voxels: Voxels, file: IO[bytes], smooth_mm: float | None) -> Parked:
+def _park(scan: Recording, voxels: Voxels, file: IO[bytes], smooth_mm: float | None) -> Parked:
     series, grid = read_units(scan.header, voxels, scan.n_volumes), scan.header.grid
     finite = np.isfinite(series.min(axis=0)) & np.isfinite(series.max(axis=0))
     unsteady = unsteady_volumes(series, finite, scan.confounds_file.unsteady)
@@ -183,6 +190,8 @@ def _park(scan: Scan, voxels: Voxels, file: IO[bytes], smooth_mm: float | None) 
     stored = _Columns(
         file, [*(series[:, at : at + _BLOCK] for at in range(0, len(voxels), _BLOCK)), series[:, sample]]
     )
-    trials = scan.trials
-    lags = lag_products(change, trials.onset_s, trials.duration_s, scan.times_s, nuisance_basis(scan))
+    lags = None
+    if isinstance(scan, Scan):
+        trials = scan.trials
+        lags = lag_products(change, trials.onset_s, trials.duration_s, scan.times_s, nuisance_basis(scan))
     return Parked(stored, mean, varies, usable, centred, lags, hash(change.tobytes()), int(unsteady.sum()))

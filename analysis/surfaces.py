@@ -106,6 +106,15 @@ def structure_in_name(path: Path) -> str:
     return CORTEX[sides.pop()] if len(sides) == 1 else ""
 
 
+def both_hemispheres(paths: Sequence[Path]) -> list[list[Path]]:
+    """The files of each run, in order: two GIFTI files whose names differ only in their side, or any one."""
+    runs: dict[object, list[Path]] = {}
+    for index, path in enumerate(paths):
+        sided = path.suffix == ".gii" and structure_in_name(path)
+        runs.setdefault(path.parent / _HEMISPHERE.sub("_", path.name) if sided else index, []).append(path)
+    return list(runs.values())
+
+
 def load_gifti(path: Path) -> tuple[Part, list[NDArray[Any]], Any]:
     """A GIFTI file's surface, its volumes or maps, each (vertices,), and the nibabel image."""
     with reading(path, "GIFTI"):

@@ -14,7 +14,8 @@ _IMPULSE_S = 1e-3
 
 
 @cache
-def _step_response() -> tuple[Floats, Floats]:
+def step_response() -> tuple[Floats, Floats]:
+    """Evenly spaced times from 0, and the response to a stimulus that stays on."""
     times_s = np.linspace(0, _HRF_S, 3201)
     area = gammainc(6, times_s) - gammainc(16, times_s) / 6
     return times_s, area / area[-1]
@@ -29,7 +30,7 @@ def trial_regressors(onset_s: Floats, duration_s: Floats, times_s: Floats) -> Fl
     """
     since_s = times_s[:, None] - onset_s
     width_s = np.where(duration_s > 0, duration_s, _IMPULSE_S)
-    response = np.interp(since_s, *_step_response()) - np.interp(since_s - width_s, *_step_response())
+    response = np.interp(since_s, *step_response()) - np.interp(since_s - width_s, *step_response())
     return np.asarray(response / np.where(duration_s > 0, 1.0, _IMPULSE_S))
 
 

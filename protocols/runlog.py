@@ -85,6 +85,10 @@ class RunLog(BaseModel, frozen=True):
     """The length of the journal that this was derived from."""
 
     @property
+    def design(self) -> str:
+        return str(self.protocol.get("design"))
+
+    @property
     def totals(self) -> str:
         timing, behaviour = self.timing, self.behaviour
         pulses = f"{timing.n_volumes} volumes ({timing.n_missed} pulses missed, {timing.n_doubled} doubled); "
