@@ -7,9 +7,14 @@ import typer
 from striate.cli import (
     analysis_commands,
     anatomy_commands,
+    behaviour_commands,
+    decode_commands,
     encode_commands,
+    gaze_commands,
+    geometry_commands,
     glm_commands,
     import_commands,
+    neural_commands,
     preprocess_commands,
     prf_commands,
     region_commands,
@@ -35,6 +40,11 @@ app.add_typer(prf_commands.app)
 app.add_typer(region_commands.app)
 app.add_typer(anatomy_commands.app)
 app.add_typer(encode_commands.app)
+app.add_typer(decode_commands.app)
+app.add_typer(geometry_commands.app)
+app.add_typer(behaviour_commands.app)
+app.add_typer(neural_commands.app)
+app.add_typer(gaze_commands.app)
 app.add_typer(analysis_commands.app)
 app.add_typer(import_commands.app)
 

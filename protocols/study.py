@@ -9,7 +9,11 @@ from typing import Literal
 from pydantic import Field
 
 from striate.protocols.analyses.anatomy import AnatomySettings
+from striate.protocols.analyses.behaviour import BehaviourSettings
+from striate.protocols.analyses.decoding import DecodingSettings
 from striate.protocols.analyses.encoding import EncodingSettings
+from striate.protocols.analyses.gaze import GazeSettings
+from striate.protocols.analyses.geometry import GeometrySettings
 from striate.protocols.analyses.prf import PrfSettings
 from striate.protocols.analyses.regions import RegionSettings
 from striate.protocols.errors import StriateError
@@ -68,6 +72,10 @@ class StudySettings(Settings):
     analysis: Analysis = Analysis()
     prf: PrfSettings = PrfSettings()
     encoding: EncodingSettings = EncodingSettings()
+    decoding: DecodingSettings = DecodingSettings()
+    geometry: GeometrySettings = GeometrySettings()
+    behaviour: BehaviourSettings = BehaviourSettings()
+    gaze: GazeSettings = GazeSettings()
     anatomy: AnatomySettings = AnatomySettings()
     regions: RegionSettings = RegionSettings()
 

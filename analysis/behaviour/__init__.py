@@ -1,0 +1,1 @@
+"""What participants chose, and observers that choose from features."""

@@ -1,0 +1,1 @@
+"""The geometry of responses to natural and synthesised images."""

@@ -1,0 +1,1 @@
+"""Networks compared with, and fitted to, neural recordings."""
