@@ -129,7 +129,7 @@ def describe(section: Section, fields: Fields, out: Path, prefix: str, regions: 
             out,
             f"{stem}_coverage",
             figures.coverage_figure(drawn, fields.data.stimulus),
-            "Coverage: the highest of the fields, each peaking at 1, with their centres and the stimulus's outline.",
+            "The highest of the fields, each peaking at 1, with their centres and the stimulus's outline.",
         )
         section.add_figure(
             out,
