@@ -16,6 +16,7 @@ from striate.analysis.trials import Flags
 from striate.analysis.volumes import Grid, marked, reading
 from striate.protocols.errors import StriateError
 from striate.protocols.files import read_text
+from striate.protocols.geometry import Floats
 
 SURFACE_ENDINGS = (".label", ".annot", ".gii", *CIFTI_ENDINGS)
 _NO_REGION = re.compile(r"(?:.*[_+.-])?(?:\?\?\?|unknown|medial_wall|background)", re.IGNORECASE)
@@ -37,6 +38,8 @@ class Labels:
     """If the places are voxels."""
     subject: str = ""
     """Whose surface a .label file says it was drawn on."""
+    places_mm: Floats | None = None
+    """Where a .label file says its vertices lie: (places, 3)."""
 
 
 def read_surface_mask(path: Path, mesh: Mesh, owner: object) -> Flags:
@@ -153,13 +156,14 @@ def _label(path: Path) -> Labels:
     with reading(path, "FreeSurfer label"):
         n_stated = int(lines[1])
         vertices = np.asarray(read_label(lines, read_scalars=True)[0] if n_stated else [], np.intp).ravel()
+        places_mm = np.loadtxt(lines, skiprows=2, usecols=(1, 2, 3), ndmin=2) if n_stated else None
     if len(vertices) != n_stated:
         raise StriateError(f"{path} lists {len(vertices):,} of its {n_stated:,} vertices. Copy it again.")
     if (vertices < 0).any():
         raise StriateError(f"{path} has the vertex {vertices.min()}, so it was not drawn on a surface.")
     subject = re.search(r"from subject +(?!vox2ras)(\S+)", lines[0])
     part = Part(structure_in_name(path), vertices, 0)
-    return Labels(path, part, np.ones_like(vertices), {}, subject=subject[1] if subject else "")
+    return Labels(path, part, np.ones_like(vertices), {}, None, subject[1] if subject else "", places_mm)
 
 
 def _annotation(path: Path) -> Labels:

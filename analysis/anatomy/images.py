@@ -37,6 +37,25 @@ def voxel_sizes_mm(grid: Grid) -> Floats:
     return np.asarray(np.linalg.norm(grid.affine[:3, :3], axis=0))
 
 
+def same_voxels(first: Grid, second: Grid) -> bool:
+    """Whether two grids hold the same voxels, in whatever order of axes."""
+    turn = np.linalg.solve(first.affine, second.affine)
+    axes = turn[:3, :3].round()
+    if not np.array_equal(axes @ axes.T, np.eye(3)) or (np.abs(axes) @ second.shape != first.shape).any():
+        return False
+    ends = np.array([[0, 0, 0, 1], [*np.subtract(second.shape, 1), 1]]) @ turn[:3].T
+    expected = [[0, 0, 0], np.subtract(first.shape, 1)]
+    return np.allclose(turn[:3, :3], axes, atol=1e-3) and np.allclose(np.sort(ends, 0), expected, atol=0.05)
+
+
+def tkr_to_scanner(grid: Grid) -> Floats:
+    """From FreeSurfer's own RAS for a volume, which ignores how it lay in the scanner, to the scanner's."""
+    header = nib.MGHImage.header_class()
+    header.set_data_shape(grid.shape)
+    header.set_zooms(voxel_sizes_mm(grid))
+    return np.asarray(grid.affine @ np.linalg.inv(header.get_vox2ras_tkr()))
+
+
 def read_grid(path: Path) -> tuple[Grid, int]:
     """A NIfTI or MGH file's grid, and its number of volumes."""
     if path.suffix in (".mgz", ".mgh"):
