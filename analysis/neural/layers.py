@@ -1,0 +1,174 @@
+"""Features of images: from networks, or from a file that holds them already."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+from pydantic import BaseModel
+
+from striate.analysis.encoding.pictures import Pictures
+from striate.analysis.neural.arrays import MAX_VALUES, check_numbers, keys, read_named, read_names
+from striate.analysis.volumes import Singles
+from striate.protocols.errors import StriateError
+from striate.protocols.files import FORMAT_VERSION, check_format
+from striate.protocols.images import check_image, read_image
+from striate.protocols.stimuli import find_files
+
+Advance = Callable[[str, float], None]
+DEFAULT_NETWORK = "vgg16"
+GIVEN = "features"
+
+
+class Recipe(BaseModel, frozen=True):
+    """How a layer's features were made. Only `layer` is known of those from a .npz file."""
+
+    layer: str = GIVEN
+    network: str | None = None
+    size_px: int | None = None
+    pool: int | None = None
+    own_weights: bool = False
+
+    @property
+    def name(self) -> str:
+        return f"{self.network} {self.layer}" if self.network else self.layer
+
+
+@dataclass(frozen=True)
+class Choice:
+    """The layers to take from images. Each of `layers` is taken from each of `networks`."""
+
+    networks: Sequence[str] = ()
+    layers: Sequence[str] = ()
+    size_px: int | None = None
+    pool: int | None = None
+    """Average each map down to this many cells a side."""
+    weights: Path | str | None = None
+    device: str | None = None
+
+
+@dataclass(frozen=True)
+class Images:
+    """Opened and counted, but not yet put through a network."""
+
+    path: Path
+    n: int
+    names: list[str] | None
+    pictures: Pictures | None = None
+
+    @property
+    def are_features(self) -> bool:
+        return not self.pictures and not self.path.is_dir()
+
+    @classmethod
+    def open(cls, path: Path | str) -> "Images":
+        """A folder, a .npy of images, a .npz with `images` or `features`, or a .h5 of features."""
+        if (path := Path(path)).is_dir():
+            names = find_files(path, ["."])
+            for name in names:
+                check_image(path / name)
+            return cls(path, len(names), names)
+        if path.suffix in (".h5", ".hdf5"):
+            with _hdf5(path) as file:
+                names = file["file"].asstr()[:].tolist()
+            return cls(path, len(names), names)
+        if GIVEN in keys(path):
+            n = len(np.atleast_1d(read_named(path, GIVEN)))
+            return cls(path, n, read_names(path, n))
+        pictures = Pictures.from_array(read_named(path, "images"), path)
+        return cls(path, pictures.n, read_names(path, pictures.n), pictures)
+
+    def features(self, choice: Choice, rows: Sequence[int], progress: Advance) -> dict[Recipe, Singles]:
+        """For each layer, (`rows`, features). Without `choice.layers`, a file gives all of its own."""
+        if not self.are_features:
+            found = self._extract(choice, rows, progress)
+        elif choice.networks or choice.size_px or choice.pool or choice.weights:
+            raise StriateError(f"{self.path} holds features already. Leave out the network's options.")
+        else:
+            found = {recipe: own[list(rows)] for recipe, own in self._stored(choice.layers).items()}
+        for recipe, own in found.items():
+            if not (finite := np.isfinite(own).all(axis=1)).all():
+                bad = self.label(rows[int(finite.argmin())])
+                raise StriateError(
+                    f"{self.path}: {recipe.name} is NaN or infinite for {bad}. Leave that image out."
+                )
+        return found
+
+    def label(self, row: int) -> str:
+        return self.names[row] if self.names else f"image {row}"
+
+    def _stored(self, layers: Sequence[str]) -> dict[Recipe, Singles]:
+        def checked(name: str, values: Any) -> Singles:
+            check_numbers(values.shape, values.dtype.kind, f"{self.path}: {name}", "images x features", 2)
+            if len(values) != self.n:
+                raise StriateError(f"{self.path}: {name} has {len(values):,} rows for {self.n:,} images.")
+            return np.asarray(values, np.float32)
+
+        if self.path.suffix == ".npz":
+            return {
+                Recipe(layer=name): checked(name, read_named(self.path, name)) for name in layers or [GIVEN]
+            }
+        with _hdf5(self.path) as file:
+            known = [name for name in file if name != "file"]
+            if unknown := set(layers) - set(known):
+                raise StriateError(f"{self.path} has no layer {min(unknown)!r}. It has: {', '.join(known)}.")
+            how = {
+                key: np.asarray(file.attrs.get(key)).item() or None for key in ("network", "size_px", "pool")
+            }
+            return {
+                Recipe.model_validate(how | {"layer": name}): checked(name, file[name])
+                for name in layers or known
+            }
+
+    def _extract(self, choice: Choice, rows: Sequence[int], progress: Advance) -> dict[Recipe, Singles]:
+        from striate.synthesis.features import LAST_CONV, Extractor
+        from striate.synthesis.networks import full_name, network_config
+
+        found: dict[Recipe, Singles] = {}
+        for network in dict.fromkeys(
+            full_name(network_config(own)) for own in choice.networks or [DEFAULT_NETWORK]
+        ):
+            options: dict[str, Any] = {
+                name: getattr(choice, name) for name in ("size_px", "pool", "weights", "device")
+            }
+            extractor, done = Extractor(network, choice.layers or [LAST_CONV], **options), 0
+            side = extractor.size_px
+            pixels = (
+                self.pictures.shown(row, side)
+                if self.pictures
+                else read_image(self.path / self.label(row), (side, side))
+                for row in rows
+            )
+            for batch in extractor.batches(pixels):
+                for layer in extractor.layers:
+                    recipe = Recipe(
+                        layer=layer,
+                        network=network,
+                        size_px=side,
+                        pool=choice.pool,
+                        own_weights=bool(choice.weights),
+                    )
+                    if not done:
+                        found[recipe] = _room(len(rows), batch[layer].shape[1], found)
+                    found[recipe][done : done + len(batch[layer])] = batch[layer]
+                done += len(batch[layer])
+                progress(network, done / len(rows))
+        return found
+
+
+def _room(n_images: int, n_features: int, others: dict[Recipe, Singles]) -> Singles:
+    if (n_values := n_images * n_features + sum(own.size for own in others.values())) > MAX_VALUES:
+        raise StriateError(f"These layers give {n_values:,} values; the limit is {MAX_VALUES:,}. Use --pool.")
+    return np.empty((n_images, n_features), np.float32)
+
+
+def _hdf5(path: Path) -> Any:
+    if not path.is_file() or not h5py.is_hdf5(path):
+        raise StriateError(f"{path} does not exist or is not an HDF5 file. Make one with striate features.")
+    with h5py.File(path) as file:
+        check_format(np.asarray(file.attrs.get("format_version", FORMAT_VERSION)).item(), path)
+        if not isinstance(file.get("file"), h5py.Dataset) or not h5py.check_string_dtype(file["file"].dtype):
+            raise StriateError(f"{path} does not name its images. Make one with striate features.")
+    return h5py.File(path)
