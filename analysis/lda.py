@@ -1,29 +1,75 @@
-"""Shrunk linear discriminant analysis for many labellings of the same patterns at once.
+"""Linear discriminant analysis, shrunk or plain, for many labellings of the same patterns at once.
 
 The within-class covariance is W = T - M'PM, with T the total covariance, M the class means and P their
 shares of the trials. T needs no labels, so one eigendecomposition serves every labelling. Shrinking W
 towards its mean variance adds a ridge g, and with A = T + gI, diagonal in T's eigenvectors,
 
-    (W + gI)^-1 M' = A^-1 M' (I - P M A^-1 M')^-1
+    M (W + gI)^-1 = (I - M A^-1 M' P)^-1 M A^-1
 
 leaves only a classes x classes system to solve for each labelling.
 """
 
-import numpy as np
+from typing import Self
 
+import numpy as np
+from numba import njit
+
+from striate.analysis.classifying.tally import Codes, as_codes, winners
 from striate.analysis.trials import Integers
 from striate.protocols.geometry import Floats
 
-_BATCH_VALUES = 250_000
 _SHRINKAGE = (0.1, 0.99)
+_NEGLIGIBLE = 1e-7
 
 
-def label_free_shrinkage(train: Floats, variances: Floats, n_units: int) -> float:
-    """The Ledoit-Wolf intensity for the total covariance, given principal components and their variances."""
-    n_trials, squares = len(train), np.sum(variances**2)
-    error = (np.mean(np.sum(train**2, axis=1) ** 2) - squares) / n_trials
-    distance = squares - variances.sum() ** 2 / n_units
-    return float(np.clip(error / max(distance, 1e-300), *_SHRINKAGE))
+def label_free_shrinkage(train: Floats, variances: Floats, n_units: Integers) -> Floats:
+    """Each set's Ledoit-Wolf intensity for the total covariance, given principal components and variances."""
+    squares = np.sum(variances**2, axis=1)
+    error = (np.mean(np.einsum("stc,stc->st", train, train) ** 2, axis=1) - squares) / train.shape[1]
+    distance = squares - variances.sum(axis=1) ** 2 / n_units
+    return np.asarray(np.clip(error / np.maximum(distance, 1e-300), *_SHRINKAGE))
+
+
+class Lda:
+    """Classifiers with equal priors on each of several sets of units, whose training patterns have mean 0."""
+
+    pairwise = False
+
+    def __init__(self, components: Floats, n_train: int, n_units: Integers, shrinkage: float | None) -> None:
+        """`components` is (sets, patterns, principal components), the training patterns first."""
+        train, test = components[:, :n_train], components[:, n_train:]
+        self._train, self._n_units = np.ascontiguousarray(train), n_units
+        self._variances = np.einsum("stc,stc->sc", train, train) / n_train
+        self._test = np.concatenate([test.transpose(0, 2, 1), np.ones((len(test), 1, test.shape[1]))], axis=1)
+        self._shrinkage = (
+            label_free_shrinkage(train, self._variances, n_units)
+            if shrinkage is None
+            else np.full(len(train), shrinkage, float)
+        )
+
+    @classmethod
+    def of_patterns(cls, patterns: Floats, n_train: int, n_units: Integers, shrinkage: float | None) -> Self:
+        """From (sets, patterns, units): the quicker way while there are fewer units than trials."""
+        train = patterns[:, :n_train]
+        values, vectors = np.linalg.eigh(train.transpose(0, 2, 1) @ train)
+        vectors *= (values > _NEGLIGIBLE * values[:, -1:])[:, None]
+        return cls(patterns @ vectors, n_train, n_units, shrinkage)
+
+    @classmethod
+    def of_products(cls, products: Floats, n_units: Integers, shrinkage: float | None) -> Self:
+        """From (sets, patterns, training patterns)."""
+        n_train = products.shape[2]
+        values, vectors = np.linalg.eigh(products[:, :n_train])
+        vectors /= np.sqrt(np.where(values > _NEGLIGIBLE * values[:, -1:], values, np.inf))[:, None]
+        return cls(products @ vectors, n_train, n_units, shrinkage)
+
+    def decide(self, labellings: Codes, n_classes: int) -> Floats:
+        """Each class's discriminant: (sets, labellings, classes, test patterns)."""
+        n_sets, n_terms, n_test = self._test.shape
+        weights = np.empty((n_sets, len(labellings), n_classes, n_terms))
+        ratios = self._shrinkage / (1 - self._shrinkage) / self._n_units
+        _weigh(self._train, self._variances, ratios, labellings, weights)
+        return (weights.reshape(n_sets, -1, n_terms) @ self._test).reshape(n_sets, -1, n_classes, n_test)
 
 
 def predict_lda(
@@ -34,27 +80,62 @@ def predict_lda(
     `labellings` is (labellings, training patterns). `products` holds the inner products of all patterns,
     training ones first, with the training ones, whose mean is zero.
     """
-    n_train = labellings.shape[1]
-    eigenvalues, vectors = np.linalg.eigh(products[:n_train])
-    kept = eigenvalues > 1e-7 * eigenvalues[-1]
-    components = products @ (vectors[:, kept] / np.sqrt(eigenvalues[kept]))
-    train, test, variances = components[:n_train], components[n_train:], eigenvalues[kept] / n_train
-    if shrinkage is None:
-        shrinkage = label_free_shrinkage(train, variances, n_units)
+    model = Lda.of_products(products[None], np.array([n_units]), shrinkage)
+    return winners(model.decide(as_codes(labellings), n_classes)[0], n_classes, Lda.pairwise)
 
-    predictions = []
-    step = max(1, _BATCH_VALUES // (n_classes * n_train))
-    for start in range(0, len(labellings), step):
-        members = (labellings[start : start + step, None, :] == np.arange(n_classes)[:, None]).astype(float)
-        counts = members.sum(axis=2, keepdims=True)
-        means = (members.reshape(-1, n_train) @ train).reshape(len(members), n_classes, -1) / counts
-        shares = counts / n_train
-        within = variances.sum() - np.einsum("bkr,bkr,bk->b", means, means, shares[..., 0])
-        ridge = shrinkage / (1 - shrinkage) * np.maximum(within, 1e-9 * variances.sum()) / n_units
-        whitened = means / (variances + ridge[:, None, None])
-        overlap = whitened @ means.transpose(0, 2, 1)
-        update = np.linalg.inv(np.eye(n_classes) - overlap * shares.transpose(0, 2, 1))
-        scores = update @ (whitened.reshape(-1, len(variances)) @ test.T).reshape(len(means), n_classes, -1)
-        scores -= 0.5 * np.einsum("bkj,bjk->bk", update, overlap)[..., None]
-        predictions.append(scores.argmax(axis=1))
-    return np.concatenate(predictions)
+
+@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")  # type: ignore[untyped-decorator]
+def _weigh(train: Floats, variances: Floats, ratios: Floats, labellings: Codes, out: Floats) -> None:
+    """Fill `out`, (sets, labellings, classes, components + 1), with weights and then the intercept.
+
+    The ridge is the set's ratio times the trace of W. W^-1 is built up from A^-1 by taking off one class's
+    term of M'PM at a time (Sherman and Morrison), which needs no pivoting since every step is definite.
+    """
+    (n_sets, n_train, n), n_classes = train.shape, out.shape[2]
+    means, counts, inverse = np.empty((n_classes, n)), np.empty(n_classes), np.empty(n)
+    solved, pivot = np.empty((n_classes, n)), np.empty(n)
+    for units in range(n_sets):
+        total = 0.0
+        for c in range(n):
+            total += variances[units, c]
+        for labelling in range(len(labellings)):
+            for label in range(n_classes):
+                counts[label] = 0.0
+                for c in range(n):
+                    means[label, c] = 0.0
+            for trial in range(n_train):
+                own = labellings[labelling, trial]
+                counts[own] += 1
+                for c in range(n):
+                    means[own, c] += train[units, trial, c]
+            within = total
+            for label in range(n_classes):
+                scale, length = 1 / counts[label], 0.0
+                for c in range(n):
+                    means[label, c] *= scale
+                    length += means[label, c] ** 2
+                within -= length * counts[label] / n_train
+            ridge = ratios[units] * max(within, 1e-9 * total) + 1e-100
+            for c in range(n):
+                inverse[c] = 1 / (variances[units, c] + ridge)
+            for label in range(n_classes):
+                for c in range(n):
+                    solved[label, c] = means[label, c] * inverse[c]
+            for label in range(n_classes):
+                overlap = 0.0
+                for c in range(n):
+                    pivot[c] = solved[label, c]
+                    overlap += pivot[c] * means[label, c]
+                gain = 1 / max(n_train / counts[label] - overlap, 1e-12)
+                for other in range(n_classes):
+                    overlap = 0.0
+                    for c in range(n):
+                        overlap += pivot[c] * means[other, c]
+                    for c in range(n):
+                        solved[other, c] += gain * overlap * pivot[c]
+            for label in range(n_classes):
+                overlap = 0.0
+                for c in range(n):
+                    out[units, labelling, label, c] = solved[label, c]
+                    overlap += solved[label, c] * means[label, c]
+                out[units, labelling, label, n] = -0.5 * overlap

@@ -1,0 +1,1 @@
+"""Many classifiers at once: over folds, subsets of units and relabellings."""
