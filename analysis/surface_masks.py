@@ -19,7 +19,10 @@ from striate.protocols.files import read_text
 from striate.protocols.geometry import Floats
 
 SURFACE_ENDINGS = (".label", ".annot", ".gii", *CIFTI_ENDINGS)
-_NO_REGION = re.compile(r"(?:.*[_+.-])?(?:\?\?\?|unknown|medial_wall|background)", re.IGNORECASE)
+_NO_REGION = re.compile(
+    r"(?:(?:ctx[-_])?[lr]h?[-_.]|background\+freesurfer_defined_)?(?:\?\?\?|unknown|medial_wall|background)",
+    re.IGNORECASE,
+)
 Keys = NDArray[np.intp]
 
 

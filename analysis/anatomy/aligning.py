@@ -64,7 +64,8 @@ def register(functional: Volume, anatomy: Volume) -> Alignment:
         )
     fit = Pair(functional, anatomy).register()
     # A brain is nearly symmetric, so a mirrored image finds a pose too, with its hemispheres swapped.
-    mirrored = Pair(replace(functional, values=functional.values[::-1]), anatomy).register()
+    across = int(np.abs(functional.grid.affine[0, :3] / voxel_sizes_mm(functional.grid)).argmax())
+    mirrored = Pair(replace(functional, values=np.flip(functional.values, across)), anatomy).register()
     if _trusted(mirrored) and mirrored.match > _CLEARLY * fit.match:
         raise StriateError(
             f"{functional.path} fits {anatomy.path} far better when mirrored ({mirrored.match:.3f} against "
@@ -108,8 +109,8 @@ def adopt(functional: Volume | None, given: Reading, source: str) -> Alignment:
         found += f" ({best.match:.3f} against {match:z.3f})"
         if gap_mm > ELSEWHERE_MM:
             raise StriateError(
-                f"{functional.path} and {given.target.path} {found}. Give the images that it was made for, "
-                "or leave it out so that striate registers them."
+                f"{functional.path} and {given.target.path} {found}. Give the anatomy that was used for it, "
+                "or an image in its own space and no transform, for striate to register."
             )
         warnings.append(f"{names} {found}. Look at the overlay.")
     elif match < FAILED_MATCH:

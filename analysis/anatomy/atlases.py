@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +22,7 @@ from striate.analysis.surface_masks import (
     whole_keys,
 )
 from striate.analysis.surfaces import CORTEX, Part, structure_in_name
-from striate.protocols.errors import StriateError, suggestion
+from striate.protocols.errors import StriateError
 
 HEMISPHERES = {CORTEX["L"]: "lh", CORTEX["R"]: "rh"}
 _SIDE = r"(?:hemi-)?(?P<side>[lr]h?|left|right)"
@@ -87,10 +88,12 @@ def _plain(rest: str) -> str:
 
 
 def _advice(wanted: str, choices: dict[str, str]) -> str:
-    advice = suggestion(wanted, choices)
-    if advice.startswith("Choose") and len(choices) > _N_LISTED:
-        return f"Its {len(choices)} names include {', '.join(sorted(choices.values())[:_N_LISTED])}."
-    return advice
+    """`choices` gives, by its short form in lower case, each name in full."""
+    if near := get_close_matches(wanted, choices, n=1):
+        spelt = re.search(re.escape(near[0]), choices[near[0]], re.IGNORECASE)
+        return f"Did you mean {spelt[0] if spelt else near[0]!r}?"
+    names = sorted(choices.values())
+    return f"It has {', '.join(names[:_N_LISTED]) or 'none'}{', and more' * (len(names) > _N_LISTED)}."
 
 
 def read_atlas(paths: Sequence[Path]) -> Atlas:
@@ -99,7 +102,9 @@ def read_atlas(paths: Sequence[Path]) -> Atlas:
     if not files:
         raise StriateError("An atlas needs at least one file.")
     pieces = [_named(labels) for path in files for labels in _read(path)]
-    owners = Counter(name for name, _ in {(n, piece.path) for piece in pieces for n in piece.names.values()})
+    owners = Counter(
+        name for name, _ in sorted({(n, own.path) for own in pieces for n in own.names.values()})
+    )
     for name in (name for name, count in owners.items() if count > 1):
         first, second = list(dict.fromkeys(own.path for own in pieces if name in own.names.values()))[:2]
         raise StriateError(
@@ -121,7 +126,10 @@ def _read(path: Path) -> list[Labels]:
     voxels = np.argwhere(volume.values)
     keys = whole_keys(volume.values[tuple(voxels.T)], path)
     names = names_beside(path, np.unique(keys[keys != 0]).tolist())
-    return [labelled(path, Part(structure_in_name(path), voxels, 0), keys, names, volume.grid)]
+    side, size = structure_in_name(path), volume.values.size
+    if side and size in volume.grid.shape:  # FreeSurfer stores a surface's values as one row of voxels
+        return [labelled(path, Part(side, voxels.sum(axis=1), size), keys, names)]
+    return [labelled(path, Part(side, voxels, 0), keys, names, volume.grid)]
 
 
 def _named(labels: Labels) -> Labels:

@@ -53,6 +53,8 @@ class Subject:
             )
         self.image = images[0]
         self.grid = read_grid(self.image)[0]
+        self.used_spheres = False
+        """Whether labels have been carried to or from an fsaverage."""
         self._ribbons: dict[str, Ribbon] = {}
 
     def _file(self, side: str, *names: str) -> Path:
@@ -177,5 +179,6 @@ def keys_on_surface(labels: Labels, n_vertices: int, subject: Subject | None, ow
         subject.check_drawn_here(labels)
     if len(keys) == n_vertices:
         return keys
+    subject.used_spheres = True
     source, destination = (subject.sphere(side, n, path) for n in (len(keys), n_vertices))
     return np.asarray(keys[KDTree(source).query(destination)[1]])

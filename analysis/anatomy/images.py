@@ -44,7 +44,7 @@ def same_voxels(first: Grid, second: Grid) -> bool:
     if not np.array_equal(axes @ axes.T, np.eye(3)) or (np.abs(axes) @ second.shape != first.shape).any():
         return False
     ends = np.array([[0, 0, 0, 1], [*np.subtract(second.shape, 1), 1]]) @ turn[:3].T
-    expected = [[0, 0, 0], np.subtract(first.shape, 1)]
+    expected = np.outer([0, 1], np.subtract(first.shape, 1))
     return np.allclose(turn[:3, :3], axes, atol=1e-3) and np.allclose(np.sort(ends, 0), expected, atol=0.05)
 
 

@@ -37,7 +37,6 @@ _OUTLINE = "#ff4040"
 def anatomy_section(anatomy: "Anatomy", out: Path, stem: str, regions: Mapping[str, Flags]) -> Section:
     section = Section(title="Anatomy", warnings=list(anatomy.warnings))
     section.add_files(out, *(path for path in anatomy.files if path.is_relative_to(out)))
-    shares = anatomy.settings
     if record := anatomy.record:
         found = record.registration
         aligned = f"The functional images were aligned with {record.anatomy} {found.method}."
@@ -46,18 +45,10 @@ def anatomy_section(anatomy: "Anatomy", out: Path, stem: str, regions: Mapping[s
         steps = [aligned]
         if record.link:
             steps.append(f"The T1w image and FreeSurfer's anatomy were joined {record.link.method}.")
-        if regions:
-            steps.append(
-                f"Labels on the anatomy took the voxels that they covered by {shares.volume_share:.0%}."
-            )
-        if regions and anatomy.subject:
-            steps.append(
-                f"A voxel that lay by {shares.ribbon_share:.0%} between the white and pial surfaces took the "
-                "surface label with the largest share of it."
-            )
     else:
         section.headline, steps = "The data lie on a surface, and need no registration.", []
-    if regions and anatomy.subject:
+    steps += sorted(anatomy.steps)
+    if anatomy.subject and anatomy.subject.used_spheres:
         steps.append(
             "Labels passed between fsaverage and the participant by the nearest vertex of sphere.reg."
         )
@@ -84,28 +75,28 @@ def _figure(anatomy: "Anatomy", regions: Mapping[str, Flags]) -> Figure:
         affine, vertices_mm = np.eye(4), _rows_mm(anatomy, layout)
         places = [vertices_mm[flags] for flags in regions.values() if flags.shape == layout.shape]
     functional = Block(evened(anatomy.functional, 0).values, affine) if anatomy.functional else None
-    seen_mm, whole_mm = _tissue_mm(functional or head), _tissue_mm(head)
+    seen_mm = _tissue_mm(functional or head)
     marked_mm = np.vstack([np.empty((0, 3)), *places])
     marked_mm = marked_mm[np.isfinite(marked_mm).all(axis=1)]
-    box_mm = np.quantile(whole_mm, [0.001, 0.999], axis=0) + np.array([[-6], [6]])
+    # Cut to the brain, which also keeps the participant's face out of a report that may be shared.
+    brain_mm = np.vstack([ribbon.pial_mm for ribbon in ribbons] or [seen_mm])
+    box_mm = np.quantile(brain_mm, [0.005, 0.995], axis=0) + np.array([[-8], [8]])
     colours = mpl.colormaps["tab10" if len(places) <= 10 else "tab20"](np.arange(len(places)) % 20)
     inner = head.blurred(0.8)
     level = None if ribbons else _white_level(inner, seen_mm)
 
-    with new_figure(7.2 if functional else 3.9, 8.0) as figure:
+    with new_figure(8.8 if functional else 4.6, 8.0) as figure:
         panels = figure.subplots(4 if functional else 2, 3, squeeze=False).reshape(-1, 2, 3).swapaxes(1, 2)
-        figure.set_size_inches(8.0, 2.3 * 2 * len(panels) + 0.4)
         for (axis, quantile), *axes in zip(_CUTS, *panels.reshape(-1, 6), strict=True):
             at_mm = np.quantile(
                 (marked_mm if len(marked_mm) else seen_mm)[:, axis], quantile, method="nearest"
             )
             cut = _Cut(axis, float(at_mm), box_mm)
             if functional:
-                cut.show(axes[0], cut.sample(functional), cmap="gray", vmin=0.2, vmax=1.5)
+                cut.show(axes[0], seen := cut.sample(functional), cmap="gray", vmin=0.2, vmax=1.7)
                 if level is not None:
-                    axes[0].contour(
-                        *cut.steps_mm, cut.sample(inner), [level], colors=_OUTLINE, linewidths=0.4
-                    )
+                    white = np.ma.masked_where(seen < 0.3, cut.sample(inner))
+                    axes[0].contour(*cut.steps_mm, white, [level], colors=_OUTLINE, linewidths=0.4)
                 lines = [line for ribbon in ribbons for line in cut.crossings(ribbon)]
                 axes[0].add_collection(LineCollection(lines, colors=_OUTLINE, lw=0.4, rasterized=True), False)
             cut.show(axes[-1], cut.sample(head), cmap="gray", vmin=0, vmax=1.7)
@@ -156,7 +147,7 @@ class _Cut:
 
     def __init__(self, axis: int, at_mm: float, box_mm: Floats) -> None:
         self.axis, self.at_mm, self.others = axis, at_mm, [other for other in range(3) if other != axis]
-        self.steps_mm = [np.arange(*box_mm[:, other], _PIXEL_MM) for other in self.others]
+        self.steps_mm = [np.arange(low, high, _PIXEL_MM) for low, high in box_mm.T[self.others]]
         self._places_mm = np.insert(np.stack(np.meshgrid(*self.steps_mm), axis=-1), axis, at_mm, axis=-1)
 
     def sample(self, block: Block, order: int = 1) -> Floats:

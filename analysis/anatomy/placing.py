@@ -126,12 +126,16 @@ def _pose(piece: Labels, own: Grid, grid: Grid, anatomy: Anatomy | None, owner: 
             "space, resample the atlas to it by nearest neighbour; if not, first warp the atlas to the "
             "participant's T1w image (antsApplyTransforms -n GenericLabel), and name it space-T1w."
         )
-    if not poses:
+    if anatomy is None:
         raise StriateError(
-            f"{path} has the shape {own.shape} and affine {own.affine[:3].round(2).tolist()}, but {owner} has "
-            f"{grid.shape} and {grid.affine[:3].round(2).tolist()}. Give the T1w image or FreeSurfer "
+            f"{path} has the shape {own.shape} and affine {own.affine[:3].round(2).tolist()}, but {owner} "
+            f"has {grid.shape} and {grid.affine[:3].round(2).tolist()}. Give the T1w image or FreeSurfer "
             "folder that it was drawn on, or resample it to that grid by nearest neighbour."
         )
+    anatomy.steps.add(
+        f"Labels on the anatomy took the voxels that they covered by {anatomy.settings.volume_share:.0%} "
+        "or more."
+    )
     for target, pose in poses:
         # FreeSurfer keeps the scan that it was given, in the same coordinates as its own images.
         scan = target.path.with_name("rawavg.mgz")
@@ -166,6 +170,10 @@ def _through_ribbon(pieces: list[Labels], grid: Grid, anatomy: Anatomy | None, o
         members = csr_array((np.ones(n, np.float32), (cells.numbers, np.arange(n))), (len(cells.parcels), n))
         shares.append(members @ anatomy.ribbon_shares(side))
         parcels += cells.parcels[1:]
+    anatomy.steps.add(
+        f"Voxels that lay by {anatomy.settings.ribbon_share:.0%} or more between the white and pial surfaces "
+        "took the surface label with the largest share of them."
+    )
     left, right = shares
     joined = vstack([left[:1] + right[:1], left[1:], right[1:]], format="csr")
     return _Cells(_winners(joined, anatomy.settings.ribbon_share), parcels)

@@ -94,7 +94,8 @@ def to_surface(
         raise StriateError(f"--kind is {kind!r}. {suggestion(kind, KINDS)}")
     if not maps:
         raise StriateError("There is no map to sample. Give at least one.")
-    first, bases, kinds = reference or maps[0], {}, {}
+    first, kinds = reference or maps[0], {}
+    bases: dict[Path, Path] = {}
     grid = read_grid(first)[0]
     for path in dict.fromkeys(maps):
         own, stack = read_volumes(path)

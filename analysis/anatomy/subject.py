@@ -59,6 +59,8 @@ class Anatomy:
     functional: Volume | None = None
     settings: AnatomySettings = _DEFAULTS
     files: list[Path] = field(default_factory=list)
+    steps: set[str] = field(default_factory=set)
+    """Sentences that say how labels have been placed with it."""
     _shares: dict[str, csr_array] = field(default_factory=dict, repr=False)
 
     @property
@@ -121,7 +123,8 @@ def open_anatomy(
     targets.sort(key=lambda target: given is not None and target is not given.target)
     stored, lta = out / f"{stem}_registration.json", out / f"{stem}_registration.lta"
     inputs = _digest(reference, grid, functional, targets, given, source)
-    if (record := _stored(stored, inputs)) is None:
+    kept = record = _stored(stored, inputs)
+    if record is None:
         tell(f"{'Checking' if given else 'Registering'} {reference.name} against {targets[0].path.name}")
         if given:
             registration = adopt(functional, given, source)
@@ -134,7 +137,7 @@ def open_anatomy(
     poses = list(zip(targets, [pose, record.link.matrix @ pose] if record.link else [pose], strict=True))
     target, pose = max(poses, key=lambda own: own[0].freesurfer)
     # A file that the user adjusted in place and gave back is theirs.
-    if transform is None or transform.resolve() != lta.resolve():
+    if not (lta.exists() and (kept or (transform and transform.samefile(lta)))):
         write_lta(lta, pose, (reference, grid), target)
     return Anatomy(reference, grid, subject, poses, record, functional, settings, [stored, lta])
 

@@ -56,6 +56,8 @@ def read_transform(path: Path, functional: Grid, targets: Sequence[Target]) -> R
         with path.open("rb") as file:
             binary = b"\0" in file.read(64)
         lines = [] if binary else [line.strip() for line in read_text(path).splitlines() if line.strip()]
+        if not (binary or lines):
+            raise StriateError(f"{path} is empty. Copy it again.")
         if path.suffix == ".lta":
             found = _lta(lines, functional, targets, path)
         elif path.suffix == ".dat":
