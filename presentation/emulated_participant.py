@@ -5,9 +5,12 @@ import math
 import numpy as np
 
 from striate.presentation.emulated_keys import EmulatedKeys
+from striate.presentation.emulated_perception import judge
 from striate.protocols.plan import Plan
 from striate.protocols.schedule import BREAK, TASK_TRACK, Trial
 from striate.protocols.stepping import Record, is_onset
+
+_ACCURACY = 0.8  # where there are no images to judge
 
 
 class EmulatedParticipant:
@@ -49,10 +52,16 @@ class EmulatedParticipant:
         if not asked or time_s >= self._asleep_s or rng.random() >= self._emulation.hit_rate:
             return
         looking_s = 0.25 if not trial.n_choices else min(shown.duration_s, 0.5)
-        self._keys.press(time_s + looking_s + rng.lognormal(math.log(0.22), 0.35), self._choose(trial))
+        pressed_s = time_s + looking_s + rng.lognormal(math.log(0.22), 0.35)
+        if "file_1" in trial.columns and (self._emulation.accuracy is None or not trial.correct):
+            button, doubt = judge(trial.columns, self._emulation, rng)
+            self._keys.press(pressed_s + doubt * shown.duration_s / 4, button)
+        else:
+            self._keys.press(pressed_s, self._choose(trial))
 
     def _choose(self, trial: Trial) -> int:
-        buttons, chance = range(1, (trial.n_choices or 1) + 1), self._emulation.accuracy
+        buttons, accuracy = range(1, (trial.n_choices or 1) + 1), self._emulation.accuracy
+        chance = _ACCURACY if accuracy is None else accuracy
         if any(phase.by_level for phase in trial.phases):
             chance = 1 - 0.5 * math.exp(-((self._difference / self._emulation.threshold) ** 2))
         if trial.correct and self._rng.random() < chance:

@@ -162,8 +162,15 @@ class Emulation(Settings):
     """Chance that a frame of a headless run comes one refresh late."""
     hit_rate: Chance = 0.92
     """Chance that the participant answers a task target, or a trial."""
-    accuracy: Chance = 0.8
-    """Chance that the answer to an oddity trial is right."""
+    accuracy: Chance | None = Field(None, examples=[0.8])
+    """Chance that the answer to an oddity trial is right, whatever it shows. Left out, the answer follows
+    the planted distances between its images."""
+    natural_gap: float = Field(0.6, ge=0, le=0.8)
+    """How unlike its pool1 1x1 synths a natural image looks. Deeper layers and finer grids leave less."""
+    oddity_beta: float = Field(12.0, ge=0, le=1000)
+    """The softmax's beta with which the odd image is picked; 0 guesses."""
+    pair_noise: float = Field(0.2, gt=0, le=100)
+    """Standard deviation of the noise on the difference between two pairs' distances."""
     threshold: float = Field(0.2, gt=0, le=1)
     """The difference in the staircase task that the participant gets right 82% of the time."""
     asleep_at_s: float | None = Field(None, ge=0, examples=[120.0])
