@@ -24,7 +24,8 @@ PRFPY_PX = 50
 """The size of the apertures in prfpy's example. Its time grows with their area."""
 PYPRF_EXAMPLE = {
     **dict.fromkeys(["varNumX", "varNumY", "varNumPrfSizes"], 40),
-    **dict.fromkeys(["varVslSpcSzeX", "varVslSpcSzeY"], 200),
+    # With the example's 200 pixels, the models alone take over 6 CPU minutes.
+    **dict.fromkeys(["varVslSpcSzeX", "varVslSpcSzeY"], 80),
     **dict.fromkeys(["lgcLinTrnd", "lgcCrteMdl"], True),
     "varPrfStdMin": 0.2,
     "varPrfStdMax": 7.0,
@@ -113,7 +114,8 @@ def pyprf_inputs(folder, bold, apertures):
 def with_pyprf(bold, apertures, extent_deg, tr_s, total, setup):
     """Its own example settings (a 40 x 40 x 40 grid, Cython), in one process and with no spatial smoothing.
 
-    Its HRF is fixed, and its R2 is that of the series after smoothing over time.
+    Its HRF is fixed, with an earlier and deeper undershoot than SPM's, and its R2 is that of the series
+    after smoothing over time.
     """
     import nibabel as nib
     from pyprf.analysis import pyprf_main
