@@ -23,7 +23,7 @@ from striate.protocols.schedule import BLANK
 from striate.protocols.settings import validate
 from striate.protocols.study import Study
 
-_SIMULATED = "occlusion, retinotopy, fLoc or natural-images"
+_SIMULATED = "occlusion, retinotopy, fLoc, natural-vs-synth or natural-images"
 
 
 def simulate(

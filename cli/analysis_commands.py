@@ -18,6 +18,11 @@ def simulate(
     subs: Subs = None,
     response: Annotated[float | None, Option(help="Percent signal change at full contrast; 3.")] = None,
     context: Annotated[float | None, Option(help="SD of the pattern under the occluder; 0.25.")] = None,
+    spill: Annotated[float | None, Option(help="Share of nearby responses that spills over; 0.")] = None,
+    texture: Annotated[
+        float | None, Option(help="SD of a photograph's and its synths' pattern; 0.5.")
+    ] = None,
+    arrangement: Annotated[float | None, Option(help="SD of the photograph's own pattern; 0.6.")] = None,
     selectivity: Annotated[
         float | None, Option(help="What face and place regions add for their category; 1.5.")
     ] = None,
@@ -30,7 +35,8 @@ def simulate(
     from striate.analysis import simulate as simulation
 
     planted = given(response_psc=response, context_psc=context, noise_psc=noise, lag_s=lag, seed=seed)
-    planted |= given(selectivity_psc=selectivity, exponent=exponent)
+    planted |= given(selectivity_psc=selectivity, exponent=exponent, spill=spill)
+    planted |= given(texture_psc=texture, arrangement_psc=arrangement)
     for image in simulation.simulate(study, subs=subs or (), tell=tell, **planted):
         echo(f"Wrote {image}")
 

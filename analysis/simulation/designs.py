@@ -1,7 +1,7 @@
 """What each design makes a participant's voxels do. A design is one function, and one entry in `DESIGNS`."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -9,24 +9,29 @@ from typing import Any
 import numpy as np
 
 from striate.analysis.simulation.bars import covered
-from striate.analysis.simulation.cortex import FIELD_DEG, context_patterns, picture_response, pool
+from striate.analysis.simulation.cortex import FIELD_DEG, Cortex, context_patterns, picture_response, pool
 from striate.analysis.simulation.energy import photo_responses, side_px
 from striate.analysis.simulation.higher import PREFERRED
 from striate.analysis.simulation.participant import Participant
+from striate.analysis.simulation.textures import early_pattern, higher_pattern
 from striate.analysis.trials import Trials
 from striate.localizers.mapping import aperture, mapping_regions
 from striate.protocols.designs.localizers import Floc, Retinotopy
 from striate.protocols.designs.natural_images import NaturalImages
+from striate.protocols.designs.natural_vs_synth import NaturalVsSynth
 from striate.protocols.designs.occlusion import OcclusionBlock, OcclusionEvent, OcclusionMapping
 from striate.protocols.errors import StriateError
 from striate.protocols.geometry import Box, Floats
 from striate.protocols.images import file_hash, read_grey
+from striate.protocols.ordering import seeded
 from striate.protocols.protocol import Protocol
 from striate.protocols.runlog import RunLog
 from striate.protocols.tables import numbers, read_table
 
 _BAR_COLUMNS = ("direction_deg", "offset_deg", "width_deg", "radius_deg")
 _SUBCATEGORIES = {"faces": {"adult", "child"}, "places": {"house", "corridor"}}
+_SPILL_DEG = 2.0
+"""How much wider than its own field is the one that spills into a voxel."""
 _PICTURE_SHARE = 0.5
 """Of the response to full contrast, for the localizer's pictures."""
 
@@ -78,9 +83,17 @@ def occlusion(
     """The mapping's checks and the scenes' oriented contrast, with context under the occluder."""
     cortex, planted, stimuli = who.cortex, who.planted, runs[0].stimuli
     x_deg, y_deg = np.meshgrid(FIELD_DEG, -FIELD_DEG)
+    around = replace(cortex, sigma_deg=cortex.sigma_deg + _SPILL_DEG)
+    spill = planted.spill * seeded("spill", planted.seed, who.sub).exponential(size=len(cortex.gain))
+
+    def with_spill(respond: Callable[[Cortex, Floats], Floats], picture: Floats) -> Floats:
+        return respond(cortex, picture) + (spill * respond(around, picture) if planted.spill else 0)
+
     regions = {} if isinstance(protocol, OcclusionEvent) else mapping_regions(protocol)
     responses = {
-        name: planted.response_psc * cortex.gain * pool(cortex, aperture(boxes, x_deg, y_deg).astype(float))
+        name: planted.response_psc
+        * cortex.gain
+        * with_spill(pool, aperture(boxes, x_deg, y_deg).astype(float))
         for name, boxes in regions.items()
     }
     if isinstance(protocol, OcclusionMapping):
@@ -94,7 +107,7 @@ def occlusion(
         grey = read_grey(stimuli / photo.file, size_px, protocol.background)
         picture[inside] = np.asarray(grey).ravel() / 255
         picture[hidden & (photo.occluder is not None)] = 1.0
-        responses[name] = planted.response_psc * picture_response(cortex, picture)
+        responses[name] = planted.response_psc * with_spill(picture_response, picture)
     full = {f"{name}_occluded": responses[f"{name}_full"] for name in protocol.scenes.names}
     # The power leaves context to fields that lie almost wholly under the occluder.
     for name, pattern in context_patterns(full, pool(cortex, hidden.astype(float)) ** 4).items():
@@ -157,6 +170,23 @@ def natural_images(who: Participant, protocol: NaturalImages, runs: Sequence[Reh
     return Responses(dict(zip(files, who.planted.response_psc * responses, strict=True)))
 
 
+def natural_vs_synth(who: Participant, protocol: NaturalVsSynth, runs: Sequence[Rehearsal]) -> Responses:
+    """A common response, plus patterns that follow from each image's name and class, not from its pixels."""
+    common_psc, points = _PICTURE_SHARE * who.planted.response_psc, np.meshgrid(FIELD_DEG, -FIELD_DEG)
+    boxes = [Box.square(protocol.images.size_deg, at) for at in protocol.images.centres_deg]
+    seen = who.cortex.gain * pool(who.cortex, np.any([box.contains(*points) for box in boxes], axis=0) * 1.0)
+    early, higher = {}, {}
+    for run in runs:
+        columns = ["trial_type", "stim_file", "class", "set"]
+        rows = read_table(run.events, columns).loc[run.trials.line, columns].drop_duplicates()
+        for name, file, family, kind in rows[~rows.trial_type.isin(early)].to_numpy().tolist():
+            early[name] = seen * (common_psc + early_pattern(who, file))
+            higher[name] = who.higher.gain * (
+                common_psc + higher_pattern(who, file, family, kind == "natural")
+            )
+    return Responses(early, higher)
+
+
 Design = Callable[[Participant, Any, Sequence[Rehearsal]], Responses]
 """Takes a participant, a protocol and all of their runs of it."""
 DESIGNS: dict[type[Protocol], Design] = {
@@ -166,4 +196,5 @@ DESIGNS: dict[type[Protocol], Design] = {
     Retinotopy: retinotopy,
     Floc: floc,
     NaturalImages: natural_images,
+    NaturalVsSynth: natural_vs_synth,
 }
