@@ -1,83 +1,106 @@
-"""The occlusion experiment's analysis: find the patch in V1 and V2, and decode the scenes within it."""
+"""The occlusion experiment's analysis: tabulate the patch in V1 and V2, and decode the scenes within it."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
 from striate.analysis.betas import read_betas
-from striate.analysis.contrasts import TARGET_MINUS_SURROUND
 from striate.analysis.decode import DecodeOptions, decode_sets
 from striate.analysis.glm import GlmResult
-from striate.analysis.patch import select_patch
+from striate.analysis.layouts import Image, Layout, write_map
+from striate.analysis.patch import PATCH_AREAS, Patch, patch_of_fit
+from striate.analysis.regions.masks import as_one
+from striate.analysis.regions.participant import Participant
+from striate.analysis.regions.paths import relative_text
+from striate.analysis.regions.table import read_regions
+from striate.analysis.regions.univariate import HEADINGS, METHODS, patch_statistics
+from striate.analysis.sections import Section
 from striate.analysis.summary import PatchRow, Summary
 from striate.analysis.trials import Flags
-from striate.analysis.volumes import Grid, Header, read_mask, read_volume, write_image
-from striate.localizers.mapping import SURROUND, TARGET
+from striate.analysis.volumes import Grid
+from striate.protocols.analyses.regions import PATCH
+from striate.protocols.errors import StriateError
 from striate.protocols.files import write_json
 from striate.protocols.study import Study
 from striate.protocols.tables import write_table
 
-AREAS = ("V1", "V2")
-MIN_VOXELS = 5
+MIN_UNITS = 5
 
 
-def read_areas(study: Study, summary: Summary, image: Header) -> dict[str, Flags]:
-    """The participant's masks of V1 and V2, on the grid of `image`. Each that is missing gets a note."""
-    areas = {}
-    for area in AREAS:
-        if (path := study.region_mask(summary.sub, area)).exists():
-            areas[area] = read_mask(path, image.grid, image.path)
-        else:
-            summary.notes.append(
-                f"There is no mask of {area}, so the occluded patch is not looked for there. "
-                f"Put one at {path.relative_to(study.root).as_posix()}."
-            )
-    return areas
+def read_areas(study: Study, summary: Summary, image: Image) -> dict[str, Flags]:
+    """The participant's V1 and V2, on the grid or mesh of `image`. Each that is missing gets a note."""
+    regions = read_regions(study, summary.sub, image.grid, image.path)
+    for area in (area for area in PATCH_AREAS if area not in regions.masks):
+        path = study.region_mask(summary.sub, area).relative_to(study.root).as_posix()
+        advice = regions.rows[area].note if area in regions.rows else f"Put one at {path}."
+        summary.notes.append(
+            f"There is no mask of {area}, so the occluded patch is not looked for there. {advice}"
+        )
+    return {area: regions.masks[area] for area in PATCH_AREAS if area in regions.masks}
+
+
+def _together_and_apart(areas: dict[str, Flags]) -> dict[str, Flags]:
+    return {"+".join(areas): np.any(list(areas.values()), axis=0), **areas}
+
+
+def _find_patch(study: Study, sub: str, layout: Layout, areas: dict[str, Flags]) -> Patch:
+    """From the stored fit of the mapping blocks, whichever task has them. A user's own `patch` wins."""
+    who = Participant(study, sub, lambda message: None)
+    if not who.mapping_task:
+        raise StriateError("No run has both target and surround blocks. Add a run of occlusion-mapping.")
+    patch = patch_of_fit(np.any(list(areas.values()), axis=0), who.fit(who.mapping_task), who.space)
+    regions = read_regions(study, sub, layout, who.reference)
+    if (row := regions.rows.get(PATCH)) is None or row.source == PATCH:
+        return patch
+    if PATCH not in regions.masks:
+        raise StriateError(f"Your own region {PATCH} is {row.status}. {row.note}")
+    return replace(patch, selected=regions.masks[PATCH] & patch.searched)
 
 
 def decode_patch(
     study: Study,
     summary: Summary,
     fit: GlmResult,
-    grid: Grid,
+    layout: Layout,
     areas: dict[str, Flags],
     tell: Callable[[str], None],
 ) -> Flags | None:
     """Add the patch and its decoding to `summary`, write their files, and return the patch, if any."""
-    if TARGET_MINUS_SURROUND not in fit.maps:
-        summary.notes.append("No run has both target and surround blocks, so there is no occluded patch.")
+    try:
+        patch = _find_patch(study, summary.sub, layout, areas)
+    except StriateError as error:
+        summary.notes.append(f"There is no occluded patch. {relative_text(str(error), [study.root])}")
         return None
-    target_t, surround_t, contrast_t, fitted = (
-        read_volume(fit.maps[name]) for name in (TARGET, SURROUND, TARGET_MINUS_SURROUND, "mask")
-    )
-    regions = {"+".join(areas): np.any(list(areas.values()), axis=0), **areas}
-    whole = next(iter(regions.values())) & (fitted > 0)
-    patch = select_patch(whole, target_t, surround_t, contrast_t, fit.dof[TARGET_MINUS_SURROUND])
-    analysis = study.settings.analysis
+    analysis, unit = study.settings.analysis, "voxels" if isinstance(layout, Grid) else "vertices"
     source = fit.conditions if analysis.method == "glmdenoise" else fit.betas
-    for name, region in regions.items():
+    # The mapping may have been fitted on units that these runs lack.
+    fitted = layout.fill(fit.voxels, np.ones(len(fit.voxels), bool))
+    for name, region in _together_and_apart(areas).items():
         n_selected = int((selected := patch.selected & region).sum())
         summary.patch.append(
             PatchRow(
                 area=name,
-                n_area=(whole & region).sum(),
+                n_area=(patch.searched & region).sum(),
                 n_prefers_target=(patch.prefers_target & region).sum(),
                 n_selected=n_selected,
-                target_t=target_t[selected].mean().round(2) if n_selected else None,
-                surround_t=surround_t[selected].mean().round(2) if n_selected else None,
+                target_t=patch.target_t[selected].mean().round(2) if n_selected else None,
+                surround_t=patch.surround_t[selected].mean().round(2) if n_selected else None,
             )
         )
         label = f"label-{name.replace('+', '')}"
-        write_image(mask := summary.new_file(study, f"{label}_desc-patch_mask.nii.gz"), grid, selected)
-        if n_selected < MIN_VOXELS:
-            summary.notes.append(f"The patch has {n_selected} voxels in {name}: too few to decode.")
+        base = summary.file(study, f"{label}_desc-patch_mask")
+        paths = write_map(layout, base, np.argwhere(selected), np.ones(n_selected, bool))
+        summary.files += [path.name for path in paths]
+        if (n_usable := int((selected & fitted).sum())) < MIN_UNITS:
+            summary.notes.append(f"The patch has {n_usable} {unit} in {name}: too few to decode.")
             continue
         if len(fit.provenance.runs) < 2:
             summary.notes.append("Decoding takes at least two runs.")
             continue
-        tell(f"sub-{summary.sub}: decoding {n_selected} voxels of the patch in {name}")
-        data = read_betas(source, mask)
+        tell(f"sub-{summary.sub}: decoding {n_usable} {unit} of the patch in {name}")
+        data = read_betas(source, mask := as_one(paths)[0])
         for classifier in dict.fromkeys(analysis.classifiers):
             options = DecodeOptions(classifier=classifier, permutations=analysis.permutations)
             report = decode_sets(data, options, source.name, mask.name)
@@ -87,3 +110,23 @@ def decode_patch(
             summary.decoding.setdefault(name, []).append(report)
     write_table(summary.new_file(study, "patch.tsv"), pd.DataFrame(row.model_dump() for row in summary.patch))
     return patch.selected
+
+
+def patch_section(study: Study, summary: Summary, fit: GlmResult, areas: dict[str, Flags]) -> Section:
+    """The paper's tables S1 to S3 for a participant whose patch `decode_patch` has found."""
+    patch = _find_patch(study, summary.sub, fit.layout, areas)
+    selected = {name: patch.selected & region for name, region in _together_and_apart(areas).items()}
+    table = patch_statistics(selected, patch, read_betas(fit.conditions))
+    write_table(path := summary.file(study, "desc-statistics_patch.tsv"), table)
+    section = Section(title="The occluded patch", methods=METHODS)
+    section.headline = f"The patch has {table.n_units[0]:,} units in {table.area[0]}."
+    if pd.notna(n_significant := table.n_significant_occluded[0]):
+        section.headline += (
+            f" Of these, {n_significant} tell the occluded scenes apart singly at p < .05, "
+            f"where chance gives {0.05 * table.n_units[0]:.1f}."
+        )
+    section.add_table(
+        "Mapping t values and univariate tests of the scenes", table.astype(object).rename(columns=HEADINGS)
+    )
+    section.add_files(summary.folder(study), path)
+    return section

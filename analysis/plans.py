@@ -12,8 +12,8 @@ from striate.analysis.design import Design, make_design
 from striate.analysis.jobs import Job
 from striate.analysis.layouts import read_region
 from striate.analysis.options import GlmOptions
+from striate.analysis.regions.table import protected_regions
 from striate.analysis.trials import Flags
-from striate.analysis.volumes import Grid, read_header
 from striate.protocols.errors import StriateError
 from striate.protocols.study import Study
 
@@ -27,7 +27,7 @@ class Plan:
     unshrunk: str | None
     """Why `bayes` will not shrink."""
     protected: list[str]
-    """The names of the masks that stay out of the noise pool."""
+    """The names of the masks, and of the region table, that stay out of the noise pool."""
     outside: Flags
     """Of them all."""
 
@@ -54,18 +54,12 @@ def plan_fit(job: Job, options: GlmOptions, protect: Sequence[Path] = ()) -> Pla
     image = job.scans[0].header
     estimators.check_method(job.scans, options)
     unshrunk = estimators.why_unshrunk(job.scans, options) if options.method == "bayes" else None
-    masks = [*protect, *_study_regions(job)] if options.method != "ols" else []
-    outside = np.ones(image.grid.shape, bool)
-    for path in masks:
-        outside &= ~read_region(path, image.grid, image.path)
-    plan = Plan(job, options, unshrunk, [path.name for path in masks], outside)
+    names, inside = list[str](), np.zeros(image.grid.shape, bool)
+    if options.method != "ols":
+        names, inside = protected_regions(Study(job.root), job.sub, job.task, image.grid)
+        names = [path.name for path in protect] + names
+        for path in protect:
+            inside |= read_region(path, image.grid, image.path)
+    plan = Plan(job, options, unshrunk, names, ~inside)
     typed_contrasts(options.contrasts, plan.designs(options.latency_s or 0.0))
     return plan
-
-
-def _study_regions(job: Job) -> list[Path]:
-    """The participant's masks in derivatives/regions that lie on the grid of these images."""
-    pattern, layout = Study(job.root).region_mask(job.sub, "*"), job.scans[0].header.grid
-    if not isinstance(layout, Grid):
-        return []
-    return [path for path in sorted(pattern.parent.glob(pattern.name)) if layout.same(read_header(path).grid)]

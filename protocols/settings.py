@@ -58,16 +58,33 @@ def validate[Model: BaseModel](model: type[Model], values: object, source: Path 
         raise StriateError(f"{source}: {problem}") from error
 
 
-def commented_toml(settings: Settings) -> str:
-    """`settings` as TOML, each value under its description. Unset values are commented out."""
+def commented_toml(settings: Settings, table: str = "") -> str:
+    """`settings` as TOML, each value under its description. Unset values are commented out.
+
+    `table` is the name of the table that holds them, with a dot after it.
+    """
     plain, tables = [], []
     for name, field in type(settings).model_fields.items():
         value = getattr(settings, name)
         comment = "".join(f"# {line}\n" for line in textwrap.wrap(field.description or "", 98))
         if isinstance(value, Settings):
-            tables.append(f"\n{comment}[{name}]\n{commented_toml(value)}")
+            tables.append(f"\n{comment}[{table}{name}]\n{commented_toml(value, f'{table}{name}.')}")
+        elif isinstance(value, dict):
+            tables.append(f"\n{comment}{_named_tables(f'{table}{name}', value, field.examples)}")
         elif value is None:
             plain.append(f"{comment}# {name} = {json.dumps((field.examples or [''])[0])}\n")
         else:
             plain.append(f"{comment}{name} = {json.dumps(value, ensure_ascii=False)}\n")
     return "".join(plain + tables)
+
+
+def _named_tables(table: str, named: dict[str, Settings], examples: list[Any] | None) -> str:
+    """A table for each name or, with none, commented examples: TOML could add nothing to an empty `{}`."""
+    values = {name: own.model_dump(exclude_defaults=True) for name, own in named.items()}
+    lines = []
+    for name, own in (values or (examples or [{}])[0]).items():
+        lines += [
+            f"[{table}.{name}]",
+            *(f"{key} = {json.dumps(own[key], ensure_ascii=False)}" for key in own),
+        ]
+    return "".join(f"{'# ' * (not named)}{line}\n" for line in lines)
