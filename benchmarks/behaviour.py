@@ -96,12 +96,18 @@ def true_distances(pairs, features, emulation):
 
 def scores(found, truth):
     gaps = dict(list(found.gaps.groupby("by")))
-    parts = {"pairs": found.pairs, "class_gaps": gaps["class+layer+grid"], "mean_gaps": gaps["layer+grid"]}
+    parts = {
+        ("pairs", "distance"): found.pairs,
+        ("pairs", "pooled"): found.pairs,
+        ("class_gaps", "gap"): gaps["class+layer+grid"],
+        ("class_gaps", "pooled"): gaps["class+layer+grid"],
+        ("mean_gaps", "gap"): gaps["layer+grid"],
+    }
     result = {}
-    for name, rows in parts.items():
-        value, low, high = rows.filter(regex="^(gap|distance)").to_numpy().T
+    for (name, column), rows in parts.items():
+        value, low, high = rows.filter(regex=f"^{column}").to_numpy().T
         true = truth[name].to_numpy()
-        result[name] = {
+        result[f"{name} {column}"] = {
             "covered": np.mean((low <= true) & (true <= high)),
             "r": np.corrcoef(value, true)[0, 1],
             "bias": np.mean(value - true),
@@ -162,4 +168,4 @@ if __name__ == "__main__":
         made = make_study(Path(scratch) / "study")
         for task in TASKS:
             rehearse(made.root, task)
-        measure(made, Path(scratch), int(sys.argv[1]) if sys.argv[1:] else 40)
+        measure(made, Path(scratch), int(sys.argv[1]) if sys.argv[1:] else 60)

@@ -6,14 +6,15 @@ synths is set to an anchor. The gap, natural-synth less synth-synth, is measured
 """
 
 from dataclasses import dataclass
-from itertools import product
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
+from scipy.special import softmax
 
 from striate.analysis.behaviour.accuracy import stacked, way
 from striate.analysis.behaviour.intervals import Codes, Z
-from striate.analysis.behaviour.probit import Comparisons
+from striate.analysis.behaviour.probit import Comparisons, Posterior
 from striate.analysis.behaviour.trials import DISSIMILARITY, FILES, Choices, refuse
 from striate.protocols.analyses.behaviour import BehaviourSettings
 from striate.protocols.errors import StriateError
@@ -28,7 +29,11 @@ _SPREADS = (0.08, 0.2, 0.45, 1.0)
 
 @dataclass(frozen=True)
 class Distances:
-    """In units of sigma, with 95% posterior intervals."""
+    """In units of sigma, with 95% posterior intervals.
+
+    `distance` and `gap` rest on a class's own trials. `pooled` also draws on the other classes of its layer
+    and grid, as far as they prove alike.
+    """
 
     pairs: pd.DataFrame
     """A row for each pair of images of a class, layer and grid."""
@@ -64,26 +69,53 @@ def _numbered(choices: Choices, cells: Codes, n_cells: int) -> tuple[Codes, np.n
     return np.where(natural, 0, np.searchsorted(synths, keys) - starts[cells, None] + 1), images
 
 
-def _interval(name: str, mean: Floats, variance: Floats) -> dict[str, Floats]:
+def _interval(name: str, moments: Floats) -> dict[str, Floats]:
+    mean, variance = moments
     half = Z * np.sqrt(np.maximum(variance, 0))
     return {name: mean, f"{name}_low": mean - half, f"{name}_high": mean + half}
 
 
-def _mean_gaps(comparisons: Comparisons, conditions: Codes, prior_sd: float) -> dict[str, Floats]:
-    """Averaging the classes' own gaps would keep their priors' bias, so classes are fitted together."""
-    back_and_forth = sorted(
-        product(range(len(_SPREADS)), repeat=2), key=lambda at: (-at[0], at[1] * (-1) ** at[0])
+def _contrasted(fit: Posterior, contrasts: Floats) -> Floats:
+    """The means and the variances, (2, cells, contrasts), of `contrasts` (cells, contrasts, pairs)."""
+    means = np.einsum("cki,ci->ck", contrasts, fit.distances)
+    return np.array([means, (contrasts @ fit.covariance * contrasts).sum(axis=2)])
+
+
+def _mixture(moments: Floats, weights: Floats) -> Floats:
+    """The mean and the variance, (2, ...), of a mixture whose parts have `moments` (parts, 2, ...)."""
+    mean = (weights * moments[:, 0]).sum(axis=0)
+    return np.array([mean, (weights * (moments[:, 1] + (moments[:, 0] - mean) ** 2)).sum(axis=0)])
+
+
+def _pooled(
+    comparisons: Comparisons, conditions: Codes, contrasts: Floats, prior_sd: float
+) -> tuple[Floats, Floats]:
+    """Fit each condition's classes together: the moments of `contrasts`, and of each mean class's gap.
+
+    Averaging the classes' own gaps would keep the bias of their prior.
+    """
+    cells, means, evidence = [], [], []
+    for number, pair_sd in enumerate(_SPREADS):
+        for own_sd in _SPREADS[:: (-1) ** number]:  # back and forth, so that each fit starts near its end
+            fit = comparisons.posterior(conditions, prior_sd, own_sd, pair_sd)
+            cells.append(_contrasted(fit, contrasts))
+            means.append([fit.mean, fit.mean_variance])
+            evidence.append(fit.log_evidence)
+    weights = softmax(evidence, axis=0)
+    return _mixture(np.array(cells), weights[:, conditions, None]), _mixture(np.array(means), weights)
+
+
+def _contrasts(exists: NDArray[np.bool_], natural: NDArray[np.bool_]) -> Floats:
+    """(cells, pairs + 1, pairs): each pair, and then the natural pairs' mean, less the synths' mean."""
+    among, across = (
+        own / np.maximum(own.sum(axis=1, keepdims=True), 1) for own in (exists & ~natural, exists & natural)
     )
-    fits = [comparisons.posterior(conditions, prior_sd, _SPREADS[j], _SPREADS[i]) for i, j in back_and_forth]
-    evidence, means = np.array([fit.log_evidence for fit in fits]), np.array([fit.mean for fit in fits])
-    weights = np.exp(evidence - evidence.max(axis=0))
-    mean = np.average(means, axis=0, weights=weights)
-    spread = np.array([fit.mean_variance for fit in fits]) + (means - mean) ** 2
-    return _interval("gap", mean, np.average(spread, axis=0, weights=weights))
+    each = np.broadcast_to(np.eye(len(natural)), (*exists.shape, len(natural)))
+    return np.asarray(np.concatenate([each, across[:, None]], axis=1) - among[:, None])
 
 
 def fit_distances(choices: Choices, settings: BehaviourSettings | None = None) -> Distances:
-    """One set of distances for all participants in `choices`. Each class is fitted on its own trials."""
+    """One set of distances for all participants in `choices`."""
     settings = settings or BehaviourSettings()
     if choices.design != DISSIMILARITY or not choices.trials["answered"].any():
         raise StriateError(f"{choices.source} has no answered dissimilarity trial, which distances need.")
@@ -99,34 +131,27 @@ def fit_distances(choices: Choices, settings: BehaviourSettings | None = None) -
     n_shown = np.zeros((len(labels), len(first)), int)
     np.add.at(n_shown, (cells[:, None], sides), 1)
 
-    natural = first == 0
+    natural, exists = first == 0, (images != MISSING)[:, first] & (images != MISSING)[:, second]
     comparisons = Comparisons(cells, larger, smaller, natural.astype(float), len(labels))
+    contrasts, conditions = _contrasts(exists, natural), labels.groupby(CELL[1:]).ngroup().to_numpy(np.intp)
     fit = comparisons.posterior(np.arange(len(labels)), settings.gap_prior_sd, 0, settings.pair_prior_sd)
-    exists = (images != MISSING)[:, first] & (images != MISSING)[:, second]
-    among, across = (
-        own / np.maximum(own.sum(axis=1, keepdims=True), 1) for own in (exists & ~natural, exists & natural)
-    )
-    # Each pair, and then the natural pairs' mean, less the synths' mean.
-    rows = np.concatenate(
-        [np.broadcast_to(np.eye(len(first)), fit.covariance.shape), across[:, None]], axis=1
-    )
-    contrasts = rows - among[:, None]
-    means = np.einsum("cki,ci->ck", contrasts, fit.distances)
-    variances = (contrasts @ fit.covariance * contrasts).sum(axis=2)
+    alone = _contrasted(fit, contrasts)
+    pooled, mean_gaps = _pooled(comparisons, conditions, contrasts, settings.gap_prior_sd)
 
     cell, pair = np.nonzero(exists)
+    anchor = np.array([[settings.anchor], [0]])
     pairs = labels.iloc[cell].assign(
         file_a=images[cell, first[pair]],
         file_b=images[cell, second[pair]],
         kind=np.where(natural[pair], "natural-synth", "synth-synth"),
         n_trials=n_shown[cell, pair],
-        **_interval("distance", means[cell, pair] + settings.anchor, variances[cell, pair]),
+        **_interval("distance", alone[:, cell, pair] + anchor),
+        **_interval("pooled", pooled[:, cell, pair] + anchor),
     )
     counts = {"n_trials": n_shown.sum(axis=1) // 2, "n_natural": n_shown[:, natural].sum(axis=1)}
-    own = labels.assign(by=way(CELL), **counts, **_interval("gap", means[:, -1], variances[:, -1]))
-    conditions = own.groupby(CELL[1:])
-    mean_gaps = _mean_gaps(comparisons, conditions.ngroup().to_numpy(np.intp), settings.gap_prior_sd)
-    pooled = conditions[list(counts)].sum().reset_index().assign(by=way(CELL[1:]), **mean_gaps)
-    gaps = stacked([pooled, own], CELL)
-    gaps.loc[gaps["n_natural"] == 0, list(mean_gaps)] = np.nan  # that would be the prior alone
+    values = _interval("gap", alone[..., -1]) | _interval("pooled", pooled[..., -1])
+    own = labels.assign(by=way(CELL), **counts, **values)
+    means = own.groupby(CELL[1:])[list(counts)].sum().reset_index()
+    gaps = stacked([means.assign(by=way(CELL[1:]), **_interval("gap", mean_gaps)), own], CELL)
+    gaps.loc[gaps["n_natural"] == 0, list(values)] = np.nan  # that would be the prior alone
     return Distances(pairs.reset_index(drop=True), gaps)

@@ -60,15 +60,20 @@ def _by_condition(axes: Axes, table: pd.DataFrame, conditions: list[str], column
     _name_places(axes, places, by[-1].capitalize() if by else "")
 
 
-def _legend(figure: Figure, axes: Axes) -> None:
-    handles, names = axes.get_legend_handles_labels()
-    if names:
-        figure.legend(handles, names, loc="outside upper center", ncols=min(len(names), 4), frameon=False)
+def _legend(figure: Figure, *panels: Axes) -> None:
+    if handles := [handle for axes in panels for handle in axes.get_legend_handles_labels()[0]]:
+        n_columns = 5 if all(len(str(handle.get_label())) < 20 for handle in handles) else 4
+        figure.legend(handles=handles, loc="outside upper center", ncols=n_columns, frameon=False)
 
 
 def _ranked(axes: Axes, rows: pd.DataFrame, label: str, column: str) -> None:
     rows = rows.sort_values(column, ascending=False, kind="stable")
-    _points(axes, range(len(rows)), rows, column, color="0.2")
+    places = np.arange(len(rows))
+    if "pooled" in rows:
+        _points(axes, places - 0.15, rows, column, color="0.65", label="Class alone")
+        _points(axes, places + 0.15, rows, "pooled", color="k", label="Pooled over classes")
+    else:
+        _points(axes, places, rows, column, color="0.2")
     _name_places(axes, list(rows[label]), label.replace("_", " ").capitalize())
 
 
@@ -171,9 +176,10 @@ def distances_figure(found: Distances) -> Figure:
             axes.axhline(0, color="0.5", linestyle=":", linewidth=1)
             axes.set(ylabel=_GAP, title=title)
         kinds = ["synth-synth", "natural-synth"]
-        x = pairs["kind"].map(kinds.index) + np.random.default_rng(0).uniform(-0.2, 0.2, len(pairs))
-        spread.plot(x, pairs["distance"], ".", color="0.2", alpha=0.5, markeredgewidth=0)
+        x = pairs["kind"].map(kinds.index) + np.random.default_rng(0).uniform(-0.12, 0.12, len(pairs))
+        for shift, column, colour in ((-0.2, "distance", "0.65"), (0.2, "pooled", "k")):
+            spread.plot(x + shift, pairs[column], ".", color=colour, markeredgewidth=0)
         _name_places(spread, kinds)
         spread.set(ylabel="Distance (sigma), anchored", title=f"Each pair, {condition}".strip(", "))
-        _legend(figure, means)
+        _legend(figure, means, ranked)
     return figure

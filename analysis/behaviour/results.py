@@ -156,6 +156,12 @@ class Results:
         how = {key: own.name if isinstance(own, Path) else own for key, own in (extractor or {}).items()}
         self._save("observer", tables, features=list(observers), extractor=how)
         self.section.add_table("Observers: proportion correct", pd.DataFrame(columns))
+        by = self.choices.conditions
+        if len(rows := table[table["by"] == way(by)]) > len(whole):
+            wide = rows.assign(condition=rows[by].agg(" ".join, axis=1))
+            wide = wide.pivot(index="features", columns="condition", values="oddest").iloc[:, :_MOST_ROWS]
+            wide = wide.reindex(list(observers)).rename_axis("Features").reset_index()
+            self.section.add_table("Picking the oddest image, by condition", wide)
         caption = "Observers, with 95% intervals. The dotted line is chance."
         self._draw("observer", figures.observer_figure(self.choices, table), caption)
         if len(layers):
@@ -183,7 +189,8 @@ class Results:
             "Perceptual distances follow P(first pair) = Phi(D12 - D34), so they are in units of the noise, "
             f"sigma. Each class, layer and grid has normal priors of SD {settings.pair_prior_sd:g} on each "
             f"distance and {settings.gap_prior_sd:g} on the natural image's gap, and 95% posterior intervals "
-            "by expectation propagation; the mean class comes from a hierarchical fit"
+            "by expectation propagation; the mean class and the pooled values come from a "
+            "hierarchical fit"
             + ", and all participants share one set of distances"
             * bool(self._who)
             + f". Only differences are identified, so the mean distance between synths is set to "

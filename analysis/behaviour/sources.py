@@ -52,7 +52,7 @@ def chosen_trials(
     for (own, emulated), members in sorted(behaviour_groups({key: tasks[key] for key in kept}).items()):
         who = f"sub-{members[0]}" if len(members) == 1 else "group" + "-emulated" * emulated
         named[f"{who}_task-{own}"] = read_choices(study, own, members, blocks)
-    return named
+    return {stem: choices for stem, choices in named.items() if len(choices.trials)}
 
 
 def unshown_trials(source: Path, protocols: Sequence[str]) -> Named:

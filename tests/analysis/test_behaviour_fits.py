@@ -176,6 +176,8 @@ def test_gaps_are_covered_at_twenty_trials_a_class(natural_gap):
         gaps = means["natural-synth"] - means["synth-synth"]
         truth = np.r_[gaps.groupby("layer").mean(), gaps]
         covered += list((found.gaps.gap_low < truth) & (truth < found.gaps.gap_high))
+        alone, pooled = (np.mean((found.gaps[own][2:] - truth[2:]) ** 2) for own in ("gap", "pooled"))
+        assert pooled < alone
         assert found.gaps.gap[:2].to_numpy() == pytest.approx(truth[:2], abs=0.7)
     assert np.mean(covered) > 0.87
 
@@ -192,7 +194,10 @@ def test_distances_do_not_depend_on_the_order_of_trials_or_the_side_of_a_pair():
 
 def test_a_class_whose_natural_image_was_never_shown_has_no_gap():
     found = fit_distances(emulated("dissimilarity", 13, 8))
-    assert found.gaps.dropna()[["class", "layer"]].to_numpy().tolist() == [["n/a", "pool1"], ["a", "pool1"]]
+    assert found.gaps.dropna(subset="gap")[["class", "layer"]].to_numpy().tolist() == [
+        ["n/a", "pool1"],
+        ["a", "pool1"],
+    ]
     assert (found.pairs.kind == "natural-synth").sum() == 4
 
 
