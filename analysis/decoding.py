@@ -7,6 +7,7 @@ import numpy as np
 from pydantic import BaseModel
 
 from striate.analysis.betas import Betas
+from striate.analysis.classifying.points import against_null
 from striate.analysis.series import threads
 from striate.analysis.trials import Flags
 from striate.protocols.analyses.decoding import Variant
@@ -33,6 +34,8 @@ class Decoding(BaseModel, frozen=True):
     """Trials, with true classes down and predicted ones across."""
     mean_pattern_accuracy: float
     """On each class's mean pattern in each held-out run."""
+    null_mean: float | None = None
+    """Of the permutations: what the design alone gives, which an order rule can move from chance."""
     null_95: float | None
     """The accuracy that 95% of permutations did not exceed."""
     n_runs: int
@@ -78,7 +81,7 @@ def decode_patterns(
     `test_classes`, in the same order, are tested in their place. `variant` takes the fields of `Variant`.
     """
     from striate.analysis.classifying.folds import Method
-    from striate.analysis.classifying.scoring import null_95, p_value, score
+    from striate.analysis.classifying.scoring import score
 
     method = Method(classifier, validate(Variant, variant, "decode"))
     train, test = train_and_test(data, classes, test_classes, permutations, seed, method.variant, keep)
@@ -90,15 +93,14 @@ def decode_patterns(
         test_classes=test.classes if test_classes else None,
         accuracy=accuracy,
         chance=1 / len(train.classes),
-        p=float(p_value(accuracy, null)) if len(null) else None,
         n_trials=len(test.runs),
         n_correct=found.confusion.trace(),
         confusion=found.confusion.tolist(),
         mean_pattern_accuracy=mean_pattern_accuracy,
-        null_95=null_95(null),
         n_runs=len(test.counts),
         n_units=len(train.units),
         centred_runs=train.centred,
         scaling=method.scaling(train),
         warnings=train.warnings,
+        **against_null(accuracy, null),
     )

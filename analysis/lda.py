@@ -22,12 +22,15 @@ _SHRINKAGE = (0.1, 0.99)
 _NEGLIGIBLE = 1e-7
 
 
-def label_free_shrinkage(train: Floats, variances: Floats, n_units: Integers) -> Floats:
-    """Each set's Ledoit-Wolf intensity for the total covariance, given principal components and variances."""
-    squares = np.sum(variances**2, axis=1)
-    error = (np.mean(np.einsum("stc,stc->st", train, train) ** 2, axis=1) - squares) / train.shape[1]
-    distance = squares - variances.sum(axis=1) ** 2 / n_units
-    return np.asarray(np.clip(error / np.maximum(distance, 1e-300), *_SHRINKAGE))
+def _ridge_ratios(lengths: Floats, squares: Floats, n_units: Integers, shrinkage: float | None) -> Floats:
+    """Each set's ridge over the trace of W. Without a `shrinkage`, it is Ledoit and Wolf's for T.
+
+    `lengths` are the training patterns' squared ones, and `squares` is the sum of T's squared entries.
+    """
+    error = (np.mean(lengths**2, axis=1) - squares) / lengths.shape[1]
+    distance = squares - lengths.mean(axis=1) ** 2 / n_units
+    share = np.clip(error / np.maximum(distance, 1e-300), *_SHRINKAGE) if shrinkage is None else shrinkage
+    return np.asarray(share / (1 - share) / n_units)
 
 
 class Lda:
@@ -38,14 +41,11 @@ class Lda:
     def __init__(self, components: Floats, n_train: int, n_units: Integers, shrinkage: float | None) -> None:
         """`components` is (sets, patterns, principal components), the training patterns first."""
         train, test = components[:, :n_train], components[:, n_train:]
-        self._train, self._n_units = np.ascontiguousarray(train), n_units
+        self._train = np.ascontiguousarray(train)
         self._variances = np.einsum("stc,stc->sc", train, train) / n_train
         self._test = np.concatenate([test.transpose(0, 2, 1), np.ones((len(test), 1, test.shape[1]))], axis=1)
-        self._shrinkage = (
-            label_free_shrinkage(train, self._variances, n_units)
-            if shrinkage is None
-            else np.full(len(train), shrinkage, float)
-        )
+        lengths, squares = np.einsum("stc,stc->st", train, train), np.sum(self._variances**2, axis=1)
+        self._ratios = _ridge_ratios(lengths, squares, n_units, shrinkage)
 
     @classmethod
     def of_patterns(cls, patterns: Floats, n_train: int, n_units: Integers, shrinkage: float | None) -> Self:
@@ -67,9 +67,48 @@ class Lda:
         """Each class's discriminant: (sets, labellings, classes, test patterns)."""
         n_sets, n_terms, n_test = self._test.shape
         weights = np.empty((n_sets, len(labellings), n_classes, n_terms))
-        ratios = self._shrinkage / (1 - self._shrinkage) / self._n_units
-        _weigh(self._train, self._variances, ratios, labellings, weights)
+        _weigh(self._train, self._variances, self._ratios, labellings, weights)
         return (weights.reshape(n_sets, -1, n_terms) @ self._test).reshape(n_sets, -1, n_classes, n_test)
+
+
+class DirectLda:
+    """The same shrunk classifiers by one linear system for each labelling, which is quicker for a few.
+
+    From inner products G, the weights are X'a with (R G / n + gI) a = E', where E averages the trials of
+    each class and R takes those means off.
+    """
+
+    pairwise = False
+
+    def __init__(
+        self, rows: Floats, n_train: int, n_units: Integers, shrinkage: float | None, dual: bool
+    ) -> None:
+        """`rows` are the patterns or, if `dual`, their inner products, as for `Lda`."""
+        self._train, self._test, self._dual = rows[:, :n_train], rows[:, n_train:], dual
+        self._total = (self._train if dual else self._train.transpose(0, 2, 1) @ self._train) / n_train
+        lengths = (
+            np.einsum("stt->st", self._train) if dual else np.einsum("stu,stu->st", self._train, self._train)
+        )
+        squares = np.einsum("sij,sij->s", self._total, self._total)
+        self._ratios, self._trace = _ridge_ratios(lengths, squares, n_units, shrinkage), lengths.mean(axis=1)
+
+    def decide(self, labellings: Codes, n_classes: int) -> Floats:
+        decisions = []
+        for labels in labellings:
+            members = np.equal.outer(labels, np.arange(n_classes)).astype(float)
+            averaging = members / members.sum(axis=0)
+            means = averaging.T @ self._train
+            by_class = means.transpose(0, 2, 1)
+            within = (members / -len(labels) if self._dual else by_class * -members.mean(axis=0)) @ means
+            within += self._total
+            diagonal = np.einsum("sii->si", within)
+            diagonal += (self._ratios * np.maximum(diagonal.sum(axis=1), 1e-9 * self._trace) + 1e-100)[
+                :, None
+            ]
+            weights = np.linalg.solve(within, averaging[None] if self._dual else by_class)
+            scores = self._test @ weights - 0.5 * np.einsum("skc,sck->sk", means, weights)[:, None]
+            decisions.append(scores.transpose(0, 2, 1))
+        return np.ascontiguousarray(np.stack(decisions, axis=1))
 
 
 def predict_lda(

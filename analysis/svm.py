@@ -22,7 +22,7 @@ class Svm:
     pairwise = True
 
     def __init__(self, products: Floats) -> None:
-        """(sets, patterns, training patterns), of all patterns, training ones first, with the training ones."""
+        """Of all patterns, training ones first, with the training ones: (sets, patterns, training)."""
         n_train = products.shape[2]
         self._train = np.ascontiguousarray(products[:, :n_train], np.float32)
         self._test = np.ascontiguousarray(products[:, n_train:].transpose(0, 2, 1))

@@ -4,8 +4,8 @@ Sequential minimal optimisation (SMO) is quick at first but takes thousands of s
 barely be separated, as under most permutations. There an active-set method takes over, and SMO has the last
 word: it alone decides that the optimum has been reached.
 
-The kernel's n rows are padded to `width`. So are the five in `work`: the errors y - Kw, the kernel's diagonal,
-the places, and bars that rule out the weights that cannot rise, or cannot fall.
+The kernel's n rows are padded to `width`. So are the five in `work`: the errors y - Kw, the kernel's
+diagonal, the places, and bars that rule out the weights that cannot rise, or cannot fall.
 """
 
 import numpy as np
@@ -106,7 +106,7 @@ def _move_pairs(
 
 @_compiled  # type: ignore[untyped-decorator]
 def _move_sets(kernel: Singles, n: int, width: int, bounds: Floats, weights: Floats, work: Singles) -> None:
-    """Bring the worst weight to where its error equals those of a free set, which moves to keep its own equal.
+    """Move the worst weight until its error equals those of a free set, which moves to keep them equal.
 
     `inverse` is that of the set's kernel, bordered in row 0 by the constraint sum(w) = 0. A weight joins when
     its error gets there, and leaves when it meets a bound. A weight that the set already spans has no

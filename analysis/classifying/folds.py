@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from striate.analysis.classifying.labelled import Labelled
-from striate.analysis.lda import Lda
+from striate.analysis.lda import DirectLda, Lda
 from striate.analysis.svm import Svm
 from striate.analysis.trials import Integers
 from striate.protocols.analyses.decoding import Variant
@@ -20,13 +20,15 @@ from striate.protocols.geometry import Floats
 from striate.protocols.study import Classifier
 
 CHUNK_VALUES = 2_000_000
+_FEW_LABELLINGS = 4
+type Model = Lda | DirectLda | Svm
 type Mapper = Callable[[Callable[[Any], Any], Iterable[Any]], Iterable[Any]]
 
 
 @dataclass(frozen=True)
 class Method:
-    classifier: Classifier = "lda"
-    variant: Variant = Variant()
+    classifier: Classifier
+    variant: Variant
 
     @property
     def plain(self) -> bool:
@@ -69,20 +71,22 @@ class Fold:
         second shrinks the very units that tell the classes apart.
         """
         parts = [
-            own.patterns[rows[:, None], units.ravel()].astype(float)
+            own.patterns.take(units.ravel(), axis=1)[rows]
             for own, rows in zip([self.train, *self.tests], self.rows, strict=True)
             if len(rows)
         ]
-        values = np.vstack([_to_range(part) for part in parts] if method.separate else parts)
+        values = np.vstack(
+            [_to_range(part.astype(float)) for part in parts] if method.separate else parts, dtype=float
+        )
         values -= values[: len(parts[0])].mean(axis=0)
         sample = values[: len(parts[0])]
         if self.train.noise_sd is not None:
             sample = self.train.noise_sd[np.unique(self.train.runs[self.rows[0]])[:, None], units.ravel()]
         scale = np.ones(1) if method.separate else np.sqrt(np.einsum("tu,tu->u", sample, sample, dtype=float))
-        values /= np.where((scale > 0) & (units.ravel() >= 0), scale, np.inf)
+        values *= 1 / np.where((scale > 0) & (units.ravel() >= 0), scale, np.inf)
         return values.reshape(-1, *units.shape).transpose(1, 0, 2)
 
-    def classifiers(self, units: Integers, method: Method, mapper: Mapper = map) -> Lda | Svm:
+    def classifiers(self, units: Integers, method: Method, mapper: Mapper = map) -> Model:
         if units.shape[1] < len(self.rows[0]):
             return self.of_patterns(self.scaled(units, method), units, method)
 
@@ -93,19 +97,27 @@ class Fold:
         step = max(1, CHUNK_VALUES // (len(units) * sum(map(len, self.rows))))
         return self._of_products(sum(mapper(products, range(0, units.shape[1], step))), units, method)
 
-    def of_patterns(self, patterns: Floats, units: Integers, method: Method) -> Lda | Svm:
+    def of_patterns(self, patterns: Floats, units: Integers, method: Method) -> Model:
         """`patterns` begin with the scaled training ones; any may follow."""
         n_train = len(self.rows[0])
         if method.classifier == "lda" and units.shape[1] < n_train:
-            return Lda.of_patterns(patterns, n_train, (units >= 0).sum(axis=1), method.variant.shrinkage)
+            shape = n_train, (units >= 0).sum(axis=1), method.variant.shrinkage
+            return (
+                DirectLda(patterns, *shape, False) if self._few(method) else Lda.of_patterns(patterns, *shape)
+            )
         return self._of_products(patterns @ patterns[:, :n_train].transpose(0, 2, 1), units, method)
 
-    def _of_products(self, products: Floats, units: Integers, method: Method) -> Lda | Svm:
+    def _few(self, method: Method) -> bool:
+        return len(self.train.labellings) <= _FEW_LABELLINGS and not method.plain
+
+    def _of_products(self, products: Floats, units: Integers, method: Method) -> Model:
         n_units, totals = (units >= 0).sum(axis=1), np.trace(products, axis1=1, axis2=2)
         if units.shape[1] > 1 and not totals.any():
             raise StriateError(
                 "The patterns of the training runs are all the same, so nothing can be learnt."
             )
+        if method.classifier == "lda" and self._few(method):
+            return DirectLda(products, products.shape[2], n_units, method.variant.shrinkage, True)
         if method.classifier == "lda":
             return Lda.of_products(products, n_units, method.variant.shrinkage)
         if not method.separate:  # C means the same whatever the data's units once the mean variance is 1

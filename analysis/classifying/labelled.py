@@ -90,7 +90,7 @@ def label_sets(
 
     found, noise_sd = [], None if data.noise_sd is None else data.noise_sd[:, usable]
     for classes, patterns, own_runs, drawn, warnings in sets:
-        patterns = patterns if usable.all() else patterns[:, usable]
+        patterns = np.ascontiguousarray(patterns if usable.all() else patterns.compress(usable, axis=1))
         seen: dict[int, object] = {}
         for run in np.unique(own_runs):
             rows, name = own_runs == run, data.run[runs == run][0]

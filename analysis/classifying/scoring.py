@@ -3,10 +3,8 @@
 from collections.abc import Callable, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from striate.analysis.classifying.folds import CHUNK_VALUES, Fold, Mapper, Method, make_folds
 from striate.analysis.classifying.labelled import Labelled
@@ -113,7 +111,7 @@ def pair_weights(train: Labelled, units: Integers, method: Method) -> Floats:
     method.check(train, n_units)
     probes, (first, second) = np.eye(n_units + 1, n_units), np.triu_indices(n_classes, 1)
     step, weights = max(1, CHUNK_VALUES // (n_units + len(train.runs)) ** 2), []
-    for fold in make_folds(train, [train]):
+    for fold in make_folds(train.permuted(0), [train]):
         for some in np.split(units, range(step, len(units), step)):
             patterns = fold.scaled(some, method)[:, : len(fold.rows[0])]
             patterns = np.concatenate([patterns, np.broadcast_to(probes, (len(some), *probes.shape))], axis=1)
@@ -122,14 +120,3 @@ def pair_weights(train: Labelled, units: Integers, method: Method) -> Floats:
             own = own if model.pairwise else own[:, first] - own[:, second]
             weights.append(own[..., :-1] - own[..., -1:])
     return np.concatenate(weights).reshape(-1, len(units), len(first), n_units)
-
-
-def p_value(observed: float | Floats, null: NDArray[Any]) -> Floats:
-    """(b + 1) / (n + 1), where b of the n values along the last axis of `null` are as high. Ties count."""
-    as_high = null >= np.expand_dims(observed, -1) - 1e-9
-    return np.asarray((as_high.sum(axis=-1) + 1) / (null.shape[-1] + 1))
-
-
-def null_95(null: Floats) -> float | None:
-    """What 95% of permutations did not exceed."""
-    return float(np.quantile(null, 0.95, method="inverted_cdf").round(12)) if len(null) else None

@@ -37,11 +37,11 @@ class DecodingSettings(CurveSettings):
     area_size: Size = 30
     """The curve of a single area stops here."""
     table_size: Size = 70
-    """The units behind the main results and the weights, or the largest size below it that the patch allows."""
+    """The units behind the main results and the weights; in a smaller patch, the largest size that fits."""
     plain_table_size: Size = 25
     """The same for plain LDA, where there are too few trials for table_size."""
     svm_permutations: int = Field(199, ge=0)
-    """The main results have the permutations of [analysis], but at most these for the SVM, which is slower."""
+    """The main results have the permutations of [analysis], but at most these for the slower SVM."""
     curve_permutations: int = Field(19, ge=0)
     """And the rest of each curve at most these."""
     cross: Literal["held-out", "all-runs"] = "held-out"
