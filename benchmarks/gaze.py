@@ -1,6 +1,6 @@
 """Reading an hour of gaze at 1000 Hz, beside MNE if it is installed. Run: python benchmarks/gaze.py [MINUTES]
 
-MNE is given a tenth of the hour, and striate both, since MNE's memory grows to gigabytes.
+The two are compared on a tenth of that length, to keep this short.
 """
 
 import importlib.util

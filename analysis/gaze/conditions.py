@@ -73,8 +73,14 @@ def _pooled(trials: pd.DataFrame, by: list[str]) -> pd.DataFrame:
 
 def condition_table(trials: pd.DataFrame) -> pd.DataFrame:
     """Means over the time in which the eye was seen, with standard errors over `stretches`."""
-    errors = stretches(trials).groupby("trial_type")[list(MEASURES)].sem().add_suffix("_se")
-    return _pooled(trials, ["trial_type"]).join(errors, on="trial_type")
+    means, units = _pooled(trials, ["trial_type"]).set_index("trial_type"), stretches(trials)
+    own = means.loc[units.trial_type]
+    shares = units.seen_s.to_numpy() / own.seen_s.to_numpy()
+    # What each unit adds to its condition's weighted mean; these sum to zero.
+    parts = (
+        (units[list(MEASURES)] - own[list(MEASURES)].to_numpy()).mul(shares, axis=0).groupby(units.trial_type)
+    )
+    return means.join((parts.std() * parts.count() ** 0.5).add_suffix("_se")).reset_index()
 
 
 def permutation_p(
@@ -116,12 +122,14 @@ def compare_conditions(units: pd.DataFrame, sets: Mapping[str, Sequence[str]], n
 
     `units` has `trial_type`, `stratum`, `weight` and the measures. A set with nothing to shuffle gets no row.
     """
+    # One unit cannot show that gaze goes with its condition, and a stray glance in it would decide the test.
+    units = units[units.duplicated("trial_type", keep=False)]
     rows, tested, rng = [], [], np.random.default_rng(_SEED)
     for name, members in [(ALL, units.trial_type), *sets.items()]:
         own = units[units.trial_type.isin(members)]
         conditions, labels = np.unique(own.trial_type.to_numpy(str), return_inverse=True)
         mixed = (own.groupby("stratum").trial_type.nunique() > 1).any()
-        if not mixed or len(conditions) == len(own) or set(conditions) in tested:
+        if not mixed or set(conditions) in tested:
             continue
         tested.append(set(conditions))
         values, weights = own[list(MEASURES)].to_numpy(float), own.weight.to_numpy(float)

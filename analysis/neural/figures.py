@@ -19,14 +19,14 @@ def model_figure(model: ModelIt, data: Recordings) -> Figure:
         layers.set(xlabel="Held-out r", title="Sites, by layer")
         if np.isfinite(data.ceiling).any():
             sites.plot([0, 1], [0, 1], color="0.7", linewidth=0.6)
-            sites.plot(data.ceiling, model.r, ".", markersize=4, alpha=0.7, mew=0, rasterized=True)
+            sites.plot(data.ceiling, model.r, "o", markersize=3.5, alpha=0.7, mew=0, rasterized=True)
             sites.set(xlabel="Noise ceiling", ylabel="Held-out r", title="Each site")
         else:
             sites.hist(model.r, 20)
             sites.set(xlabel="Held-out r", ylabel="Sites", title="The model")
         middle = np.argsort(model.r)[len(model.r) // 2]
         example.plot(
-            model.predicted[:, middle], data.means[:, middle], ".", markersize=3, mew=0, rasterized=True
+            model.predicted[:, middle], data.means[:, middle], ".", markersize=5, mew=0, rasterized=True
         )
         title = f"The median site ({data.sites[middle]}), r = {model.r[middle]:z.2f}"
         example.set(xlabel="Predicted, held out", ylabel="Recorded", title=title)

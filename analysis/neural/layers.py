@@ -30,10 +30,11 @@ class Recipe(BaseModel, frozen=True):
     size_px: int | None = None
     pool: int | None = None
     own_weights: bool = False
+    emulated: bool = False
 
     @property
     def name(self) -> str:
-        return f"{self.network} {self.layer}" if self.network else self.layer
+        return f"{self.network} {self.layer}" if self.network else "emulated " * self.emulated + self.layer
 
 
 @dataclass(frozen=True)
@@ -61,6 +62,10 @@ class Images:
     @property
     def are_features(self) -> bool:
         return not self.pictures and not self.path.is_dir()
+
+    def _is_emulated(self) -> bool:
+        """Whether a .npz file holds the features that an emulated participant sees by."""
+        return "emulated" in keys(self.path) and bool(read_named(self.path, "emulated").any())
 
     @classmethod
     def open(cls, path: Path | str) -> "Images":
@@ -108,7 +113,8 @@ class Images:
 
         if self.path.suffix == ".npz":
             return {
-                Recipe(layer=name): checked(name, read_named(self.path, name)) for name in layers or [GIVEN]
+                Recipe(layer=name, emulated=self._is_emulated()): checked(name, read_named(self.path, name))
+                for name in layers or [GIVEN]
             }
         with _hdf5(self.path) as file:
             known = [name for name in file if name != "file"]
@@ -165,9 +171,13 @@ def _room(n_images: int, n_features: int, others: dict[Recipe, Singles]) -> Sing
 
 
 def _hdf5(path: Path) -> Any:
-    if not path.is_file() or not h5py.is_hdf5(path):
-        raise StriateError(f"{path} does not exist or is not an HDF5 file. Make one with striate features.")
-    with h5py.File(path) as file:
+    try:
+        opened = h5py.File(path)
+    except OSError as error:
+        raise StriateError(
+            f"{path} is missing, cut short or no HDF5 file. Make one with striate features."
+        ) from error
+    with opened as file:
         check_format(np.asarray(file.attrs.get("format_version", FORMAT_VERSION)).item(), path)
         if not isinstance(file.get("file"), h5py.Dataset) or not h5py.check_string_dtype(file["file"].dtype):
             raise StriateError(f"{path} does not name its images. Make one with striate features.")

@@ -175,6 +175,7 @@ def predict_model_it(
         "names": opened.names or [str(row) for row in range(opened.n)],
         "features": linear.predict(features).astype(np.float32),
         "standardised": standardise,
+        "emulated": recipe.emulated or made.emulated,
     }
     write_arrays(out, arrays | {key: read_named(path, key) for key in ("format_version", "about", "sites")})
     headline = f"Predicted {len(linear.mean):,} sites' responses to {opened.n:,} images, from {recipe.name}."

@@ -89,7 +89,7 @@ def test_a_planted_shift_is_found_on_its_axis_at_its_size():
     assert (tests.p_holm < 0.05).tolist() == [True, False, False]
     means = conditions.condition_table(table).x_deg - conditions.condition_table(unshifted).x_deg
     # Detrending takes a little of it.
-    assert means[0] - means[1:].mean() == pytest.approx(0.3, abs=0.02)
+    assert 0.25 < means[0] - means[1:].mean() < 0.3
 
 
 @pytest.mark.parametrize("clumped", [False, True])
@@ -104,11 +104,17 @@ def test_slow_wandering_is_not_taken_for_a_difference(clumped):
     assert p.mean() > 0.38
 
 
-@pytest.mark.parametrize("order", [["bar"] * 48, [f"image {i}" for i in range(300)]])
+@pytest.mark.parametrize("order", [["bar"] * 48, ["twice", *map(str, range(300)), "twice"]])
 def test_one_condition_or_no_repeats_gives_means_and_no_test(order):
     tests, table = wandering_run(np.random.default_rng(0), np.array(order))
     assert tests.empty
     assert len(conditions.condition_table(table)) == len(set(order))
+
+
+def test_standard_errors_are_the_usual_ones_when_trials_weigh_alike():
+    table = wandering_run(np.random.default_rng(0), np.tile(list("abc"), 16))[1]
+    usual = table.groupby("trial_type").y_deg.sem()
+    np.testing.assert_allclose(conditions.condition_table(table).y_deg_se, usual, rtol=0.02)
 
 
 def test_corrections_and_the_groups_f_agree_with_worked_values():

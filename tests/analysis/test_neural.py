@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from sklearn.cross_decomposition import PLSRegression
 from typer.testing import CliRunner
 
+from striate.analysis.behaviour.features import read_features
 from striate.analysis.neural.fitting import fit_model
 from striate.analysis.neural.layers import Choice
 from striate.analysis.neural.model_it import fit_model_it, predict_model_it
@@ -109,9 +110,9 @@ def test_simulated_neurons_are_recovered_and_predicted_for_new_images(tmp_path, 
     true_ceiling = column_r(rates[order][:, sites.site], np.nanmean(repeats[:, sites.site], axis=2))
     np.testing.assert_allclose(sites.noise_ceiling, true_ceiling, atol=0.08)
     assert sites.explainable_percent.median() == pytest.approx(95, abs=8)
-    with np.load(tmp_path / "new.npz") as predicted:
-        assert predicted["names"].tolist() == names[150:]
-        assert np.sqrt(np.mean(np.square(predicted["features"] - rates[150:, sites.site]))) < 1
+    (predicted,) = read_features(tmp_path / "new.npz").values()  # as the oddity observer reads it
+    assert list(predicted) == names[150:]
+    assert np.sqrt(np.mean(np.square(list(predicted.values()) - rates[150:, sites.site]))) < 1
 
     predict_model_it(tmp_path / "model_it.npz", seen, tmp_path / "z.npz", standardise=True)
     np.testing.assert_allclose(np.load(tmp_path / "z.npz")["features"].std(axis=0), true_ceiling, atol=0.08)
