@@ -5,6 +5,7 @@ The person is the MNI152 template, warped so as to be asymmetric; the EPI is mad
 
 import sys
 import tempfile
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -78,9 +79,15 @@ def surface_labels(person, scan, anatomy, folder):
     )
 
 
-def main(folder):
+def make(folder):
     person = anatomies.make_person(folder, voxel_mm=1, n_vertices=150_000)
-    scan, out = person.scan(folder / "boldref.nii.gz", **WHOLE), folder / "out"
+    scan = person.scan(folder / "boldref.nii.gz", **WHOLE)
+    return person, scan
+
+
+def main(folder):
+    with ProcessPoolExecutor(1) as pool:  # a command's peak memory would include this process's
+        (person, scan), out = pool.submit(make, folder).result(), folder / "out"
     subject = ("--freesurfer", person.freesurfer, "--out", out)
     print("striate register:", command(STRIATE, "register", scan.path, *subject))
     anatomy, took = call(open_anatomy, scan.path, out, "boldref", freesurfer=person.freesurfer)

@@ -53,7 +53,7 @@ def anatomy_section(anatomy: "Anatomy", out: Path, stem: str, regions: Mapping[s
             "Labels passed between fsaverage and the participant by the nearest vertex of sphere.reg."
         )
     section.methods = " ".join(steps)
-    if anatomy.functional or regions:
+    if anatomy.functional or (regions and not (isinstance(anatomy.layout, Mesh) and anatomy.layout.cifti)):
         outline = "white surface" if anatomy.subject else "outline of the anatomy's white matter"
         above = f"Above: the functional image under the {outline}, which should follow its folds. Below: "
         caption = (
@@ -73,12 +73,12 @@ def _figure(anatomy: "Anatomy", regions: Mapping[str, Flags]) -> Figure:
         places = [apply_affine(affine, np.argwhere(flags)) for flags in regions.values()]
     else:
         affine, vertices_mm = np.eye(4), _rows_mm(anatomy, layout)
-        places = [vertices_mm[flags] for flags in regions.values() if flags.shape == layout.shape]
+        places = [vertices_mm[np.flatnonzero(flags[: len(vertices_mm)])] for flags in regions.values()]
     functional = Block(evened(anatomy.functional, 0).values, affine) if anatomy.functional else None
     seen_mm = _tissue_mm(functional or head)
     marked_mm = np.vstack([np.empty((0, 3)), *places])
     marked_mm = marked_mm[np.isfinite(marked_mm).all(axis=1)]
-    # Cut to the brain, which also keeps the participant's face out of a report that may be shared.
+    # Cut to the brain, which also keeps most of the face out of a report that may be shared.
     brain_mm = np.vstack([ribbon.pial_mm for ribbon in ribbons] or [seen_mm])
     box_mm = np.quantile(brain_mm, [0.005, 0.995], axis=0) + np.array([[-8], [8]])
     colours = mpl.colormaps["tab10" if len(places) <= 10 else "tab20"](np.arange(len(places)) % 20)
@@ -95,7 +95,7 @@ def _figure(anatomy: "Anatomy", regions: Mapping[str, Flags]) -> Figure:
             if functional:
                 cut.show(axes[0], seen := cut.sample(functional), cmap="gray", vmin=0.2, vmax=1.7)
                 if level is not None:
-                    white = np.ma.masked_where(seen < 0.3, cut.sample(inner))
+                    white = np.where(seen < 0.3, np.nan, cut.sample(inner))
                     axes[0].contour(*cut.steps_mm, white, [level], colors=_OUTLINE, linewidths=0.4)
                 lines = [line for ribbon in ribbons for line in cut.crossings(ribbon)]
                 axes[0].add_collection(LineCollection(lines, colors=_OUTLINE, lw=0.4, rasterized=True), False)

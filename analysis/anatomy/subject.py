@@ -107,7 +107,9 @@ def open_anatomy(
     if reference.name.endswith(SURFACE_ENDINGS):
         if subject is None:
             raise StriateError(f"{reference} lies on a surface. Give the participant's FreeSurfer folder.")
-        return Anatomy(reference, open_image([reference]).grid, subject, settings=settings)
+        right = reference.with_name(reference.name.replace("hemi-L", "hemi-R").replace("lh.", "rh."))
+        sides = [reference, right] if right != reference and right.is_file() else [reference]
+        return Anatomy(reference, open_image(sides).grid, subject, settings=settings)
     targets = [Target(t1w, read_grid(t1w)[0], False)] if t1w else []
     targets += [Target(subject.image, subject.grid, True)] if subject else []
     if not targets:

@@ -58,9 +58,9 @@ def read_transform(path: Path, functional: Grid, targets: Sequence[Target]) -> R
         lines = [] if binary else [line.strip() for line in read_text(path).splitlines() if line.strip()]
         if not (binary or lines):
             raise StriateError(f"{path} is empty. Copy it again.")
-        if path.suffix == ".lta":
+        if path.suffix.lower() == ".lta":
             found = _lta(lines, functional, targets, path)
-        elif path.suffix == ".dat":
+        elif path.suffix.lower() == ".dat":
             if not own:
                 raise StriateError(f"{path} refers to a FreeSurfer subject. Give that folder too.")
             # The matrix leads from the anatomy to the functional image, each in FreeSurfer's own RAS.
@@ -69,7 +69,9 @@ def read_transform(path: Path, functional: Grid, targets: Sequence[Target]) -> R
             found = Reading(own[0], *poses)
         else:
             poses = (
-                _itk(path, lines) if binary or lines[0].startswith("#") else _fsl(lines, functional, target)
+                _itk(path, lines)
+                if binary or lines[0].startswith("#Insight")
+                else _fsl(lines, functional, target)
             )
             found = Reading(target, *poses[:: -1 if backwards else 1])
         stretch = np.linalg.svd(found.pose[:3, :3], compute_uv=False)

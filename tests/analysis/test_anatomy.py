@@ -6,6 +6,7 @@ from dataclasses import replace
 import nibabel as nib
 import numpy as np
 import pytest
+from matplotlib.image import imread
 from nilearn.surface import vol_to_surf
 from nitransforms.io.itk import ITKLinearTransform
 from scipy.spatial import KDTree
@@ -19,7 +20,7 @@ from striate.analysis.anatomy.projecting import to_surface
 from striate.analysis.anatomy.registration import Pair
 from striate.analysis.anatomy.shares import ribbon_shares
 from striate.analysis.anatomy.subject import open_anatomy, study_anatomy
-from striate.analysis.surfaces import CORTEX, Mesh, Part
+from striate.analysis.surfaces import CORTEX, Mesh, Part, write_gifti
 from striate.analysis.volumes import Grid
 from striate.cli.anatomy_commands import app
 from striate.protocols.errors import StriateError
@@ -190,6 +191,16 @@ def test_labels_pass_between_the_subjects_mesh_and_fsaverage(tmp_path, person, a
         )
         mesh = Mesh((Part(CORTEX["L"], np.arange(len(target)), len(target)),), False)
         assert dice(place(atlas, ["low"], mesh, anatomy, "bold"), sectors(target) == 1) > 0.97
+
+
+def test_surface_data_need_no_registration(tmp_path, person):
+    for side in "RL":
+        part = Part(CORTEX[side], np.arange(10_242), 10_242)
+        write_gifti(path := tmp_path / f"hemi-{side}_bold.func.gii", part, np.ones((1, 10_242), "f4"), ["a"])
+    anatomy = open_anatomy(path, tmp_path, "x", freesurfer=person.freesurfer)
+    section = anatomy.section(tmp_path, "x", {"right": np.arange(2 * 10_242) >= 10_242})
+    picture = imread(tmp_path / next(iter(section.figures)))
+    assert (picture[..., 2] - picture[..., 0] > 0.3).mean() > 0.005  # blue, beyond the legend's patch
 
 
 @pytest.mark.parametrize(
