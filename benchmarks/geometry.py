@@ -3,7 +3,7 @@
 Each simulation is one region of 300 units, with 10 classes of 3 images in 8 runs. Noise is shared between
 units and between a run's images, and units differ in how noisy they are.
 
-python benchmarks/geometry.py [--simulations 100] [--timing]
+python benchmarks/geometry.py [--simulations 250] [--only timing|errors]
 """
 
 import argparse
@@ -57,7 +57,9 @@ def summary(n_simulations, settings, scenario):
     table = pd.DataFrame(
         {"measure": name, **score.model_dump()}
         for seed in range(n_simulations)
-        for name, score in measured(*region(seed, **scenario), settings, seed).items()
+        for name, score in measured(
+            *region([seed, *repr(scenario).encode()], **scenario), settings, seed
+        ).items()
         if score.chance is not None and ":" not in name
     ).set_index("measure")
     table = table.astype(float).assign(above=lambda own: own.value - own.chance)
@@ -74,16 +76,16 @@ def summary(n_simulations, settings, scenario):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--simulations", type=int, default=100, help="of each null")
-    parser.add_argument("--timing", action="store_true", help="only the timings")
+    parser.add_argument("--simulations", type=int, default=250, help="of each null")
+    parser.add_argument("--only", choices=["timing", "errors"])
     options = parser.parse_args()
     lean = GeometrySettings(n_splits=1, permutations=399, svm_permutations=39)
     measured(*region(0), lean)  # loads numba
-    for name, size in SIZES.items():
+    for name, size in SIZES.items() if options.only != "errors" else ():
         print(
             f"{name}, default settings:", call(measured, *region(0, 0.5, 0.4, **size), GeometrySettings())[1]
         )
-    if options.timing:
+    if options.only == "timing":
         return
     for name, scenario in SCENARIOS.items():
         n_simulations = options.simulations // (5 if "arrangement" in scenario else 1)

@@ -24,13 +24,13 @@ def class_folds(test: str, categories: Sequence[str]) -> Folds:
     return [(classes[row], classes[[own]]) for own, row in enumerate(teaches) if row.any()]
 
 
-def odd_accuracy(train: Floats, test: Floats, n_units: int, odd: Integers, folds: Folds) -> Floats:
+def odd_accuracy(train: Floats, test: Floats, odd: Integers, folds: Folds) -> Floats:
     """Balanced accuracy, (labellings, classes), NaN for a class that no fold tests.
 
     `train` holds the inner products of the training patterns, and `test` those of the test patterns (down)
     with them (across). Both are (images, images), in order of class and then member. `odd` is (labellings,
-    classes). Products are scaled so that units vary over the training images by 1 on average. C is 1,
-    weighted so that the odd images count as much as the rest.
+    classes). Products are scaled so that the centred training patterns have a mean squared length of 1,
+    whatever the number of units. C is 1, weighted so that the odd images count as much as the rest.
     """
     from striate.analysis.svm import predict_svm  # numba is slow to load
 
@@ -47,7 +47,7 @@ def odd_accuracy(train: Floats, test: Floats, n_units: int, odd: Integers, folds
             labels = is_odd[:, taught].reshape(len(odd), -1).astype(np.intp)
             # Few classes allow few labellings.
             _, first, which = np.unique(_keys(labels), return_index=True, return_inverse=True)
-            called = predict_svm(products * (n_units / spread), labels[first], 2)[which]
+            called = predict_svm(products / spread, labels[first], 2)[which]
             right = called.reshape(len(odd), len(tested), -1) == is_odd[:, tested]
             accuracy[:, tested] = (right * worth[:, tested]).sum(axis=-1)
     return accuracy

@@ -52,14 +52,15 @@ def crossnobis(responses: Floats, weights: Floats | None = None) -> Floats:
     shares = (weights / weights.sum(axis=-1, keepdims=True))[..., None, :]
     shown = ~np.isnan(responses[..., 0])
     centred = np.nan_to_num(responses - responses.mean(axis=-1, keepdims=True))
-    total, count = np.zeros((2, *responses.shape[:-3], shown.shape[-1], shown.shape[-1]))
+    batch = np.broadcast_shapes(responses.shape[:-3], weights.shape[:-1])
+    total, count = np.zeros((2, *batch, shown.shape[-1], shown.shape[-1]))
     for run in range(1, responses.shape[-3]):
         products = centred[..., :run, :, :] @ (centred[..., run, :, :] * shares).mT[..., None, :, :]
         half = products.diagonal(axis1=-2, axis2=-1)[..., None] - products
         twice = shown[..., :run, :] & shown[..., run, None, :]
         usable = twice[..., None] & twice[..., None, :]
-        total = total + ((half + half.mT) * usable).sum(axis=-3)
-        count = count + usable.sum(axis=-3)
+        total += ((half + half.mT) * usable).sum(axis=-3)
+        count += usable.sum(axis=-3)
     return ratio(total, count)
 
 

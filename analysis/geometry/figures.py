@@ -34,11 +34,13 @@ def scores_figure(
     n_rows = len(panels) // n_columns
     width_in = min(WIDTH_IN, n_columns * max(3.0, 1.2 + 0.6 * len(sources)))
     with new_figure(0.8 + 2.3 * n_rows, max(width_in, 5.5)) as figure:
-        for axes, panel in zip(figure.subplots(n_rows, n_columns, squeeze=False).flat, panels, strict=True):
+        alike = len({own.axis for own in panels}) == 1
+        grid = figure.subplots(n_rows, n_columns, squeeze=False, sharey=alike)
+        for axes, panel in zip(grid.flat, panels, strict=True):
+            several = len(panel.measures) > 1
             for place, measure in enumerate(panel.measures):
                 own = scores[scores.measure == measure].set_index("source").reindex(sources)
                 x = np.arange(len(sources)) + 0.17 * (place - (len(panel.measures) - 1) / 2)
-                several = len(panel.measures) > 1
                 label = NAMES[measure.removeprefix("cv_")] if several else "Mean and standard error"
                 if each is not None:
                     rows = each[each.measure == measure]
@@ -46,17 +48,20 @@ def scores_figure(
                     at -= 0.12 * (not several)
                     axes.plot(at, rows.value, ".", color=_GREY, alpha=0.45, mew=0, label="Participants")
                 _draw(axes, x, own, *_SERIES[place], label)
+            if several:  # distances are read from 0
+                axes.axhline(0, color=_GREY, lw=0.7, ls=":", zorder=0)
             turned = len(sources) * max(map(len, sources)) > 9 * width_in / n_columns
             axes.set_xticks(range(len(sources)), sources, rotation=60 * turned, rotation_mode="xtick")
             axes.set(ylabel=panel.axis, xlim=(-0.6, len(sources) - 0.4))
             axes.set_title(panel.title, y=1.0)
             axes.locator_params(axis="y", nbins=5)
+        n_keys = 4 if width_in > 8 else 2
         entries: dict[str, Artist] = {}
         for axes in figure.axes:
             handles, labels = axes.get_legend_handles_labels()
             entries |= dict(zip(labels, handles, strict=True))
         figure.legend(
-            list(entries.values()), list(entries), loc="outside lower center", ncols=3, frameon=False
+            list(entries.values()), list(entries), loc="outside lower center", ncols=n_keys, frameon=False
         )
         figure.suptitle(title)
     return figure
@@ -86,8 +91,8 @@ def triangles_figure(
     triangles: pd.DataFrame, clouds: "pd.Series[float]", sources: Sequence[str], title: str
 ) -> Figure:
     """One cell for each source, all to one scale. `clouds` holds each one's split-half distance."""
-    n_columns = min(len(sources), _PER_ROW)
-    n_rows, clouds = -(-len(sources) // n_columns), clouds.reindex(sources).fillna(0)
+    n_rows = -(-len(sources) // _PER_ROW)
+    n_columns, clouds = -(-len(sources) // n_rows), clouds.reindex(sources).fillna(0)
     unit = np.nan_to_num(triangles[_SIDES].max().max(), nan=1.0) or 1.0
     below = clouds.max() / 2 + 0.05 * unit
     width, height = 1.5 * unit + clouds.max(), 1.35 * unit + 2 * below
@@ -112,7 +117,7 @@ def triangles_figure(
             Line2D([], [], color=_NATURAL, marker="o", ls="", label="Natural"),
             Line2D([], [], color=_SYNTH, marker="s", ls="", label="Synths"),
             Line2D([], [], color=_GREY, lw=0.5, label="Single classes"),
-            Line2D([], [], color="#dddddd", marker="o", ms=11, ls="", label="Split-half distance across"),
+            Line2D([], [], color="#dddddd", marker="o", ms=11, ls="", label="Diameter: split-half distance"),
         ]
         figure.legend(handles=handles[: 3 + clouds.any()], loc="outside lower center", ncols=4, frameon=False)
         figure.suptitle(title)

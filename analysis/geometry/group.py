@@ -10,7 +10,7 @@ from scipy.special import stdtr
 
 from striate.analysis.geometry.distances import mean_present, triangle
 from striate.analysis.geometry.lineups import some
-from striate.analysis.geometry.measures import BIASED, IDENTITY, TESTED
+from striate.analysis.geometry.measures import AGAINST_CONTROL, GROUP_BIASED, IDENTITY, TESTED
 from striate.analysis.geometry.measuring import unequal_noise
 from striate.analysis.geometry.methods import group_methods
 from striate.analysis.geometry.reporting import TITLE, Report, false_discovery_rates, remove_outdated
@@ -78,7 +78,7 @@ def combine_geometry(results: Sequence[Path | str], out: Path | str, stem: str =
     if uneven := list(each.source[_uneven(each)].unique()):
         report.section.warnings.append(
             f"Natural images and synths are unequally noisy in {some(uneven)}, so plain selectivity "
-            "gets no p there."
+            "and accuracy get no p there."
         )
     report.section.methods = group_methods(first, len(people))
     remove_outdated(report.section, out, stem)
@@ -131,8 +131,8 @@ def _across(each: pd.DataFrame) -> pd.DataFrame:
     for (source, synths, measure, category), own in each.groupby(KEYS, sort=False):
         value, control, chance = (own[name].to_numpy() for name in ("value", "control", "chance"))
         by_chance, by_control = _t_test(value - chance), _t_test(value - control)
-        t, p = by_control if measure in IDENTITY else by_chance
-        if measure not in TESTED or (measure in BIASED and (source, synths) in biased):
+        t, p = by_control if measure in AGAINST_CONTROL else by_chance
+        if measure not in TESTED or (measure in GROUP_BIASED and (source, synths) in biased):
             t = p = np.nan
         summary = own.value.mean(), own.value.sem(), own.value.count(), chance[0], own.control.mean()
         rows.append((source, synths, measure, category, *summary, t, p, by_chance[1], by_control[1]))
@@ -142,7 +142,7 @@ def _across(each: pd.DataFrame) -> pd.DataFrame:
 
 def _uneven(each: pd.DataFrame) -> "pd.Series[bool]":
     """The rows of `noise_ratio` that are too far from 1."""
-    return (each.measure == "noise_ratio") & unequal_noise(each.value.to_numpy(), each.se.to_numpy())
+    return pd.Series(unequal_noise(each.value.where(each.measure == "noise_ratio"), each.se), each.index)
 
 
 def _differences(each: pd.DataFrame) -> pd.DataFrame:

@@ -42,6 +42,10 @@ IDENTITY = ("specific", "cv_specific", "trained_classes")
 """These exceed chance wherever images can be told apart at all, so only their controls test them."""
 BIASED = ("arrangement", "general", "specific")
 """These stray from chance if natural images and synths are unequally noisy."""
+GROUP_BIASED = (*BIASED, "trained_classes", "new_classes", "within_category")
+"""Accuracies stray too. Permutations allow for that, but a t test across participants does not."""
+AGAINST_CONTROL = (*IDENTITY, "arrangement")
+"""In a group. A mean of noisy ratios lies a little above 0, and so does its control."""
 TESTED = {name for name, analysis in ANALYSES.items() if analysis != "distances"}
 NAMES = {
     "natural_synth": "Natural to synth",
@@ -67,7 +71,8 @@ SHOWN = {
 CAPTIONS = {
     "distances": "Distances between responses to images.",
     "selectivity": "Selectivity for category and for the natural arrangement of features.",
-    "readouts": "Selectivity of weighted units, on data that the weights had not seen.",
+    "readouts": "Selectivity of weighted units, on data that the weights had not seen. In one participant, "
+    "the image-general readout is tested only if general_permutations is set.",
     "svm": "Natural against synth with a linear support vector machine.",
 }
 

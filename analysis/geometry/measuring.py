@@ -115,7 +115,7 @@ def measure_region(
         )
         products, categories = (train @ train.T, test @ train.T), np.asarray(lineup.categories)[own].tolist()
         folds = (class_folds(name, categories) for name in TESTS)
-        return np.array([odd_accuracy(*products, train.shape[1], odd[:, own], each) for each in folds])
+        return np.array([odd_accuracy(*products, odd[:, own], each) for each in folds])
 
     accuracies = _over_splits(divided.general, members, classify, (len(TESTS), len(odd)))
     add_accuracies(measured, dict(zip(TESTS, accuracies, strict=True)), lineup)
@@ -203,7 +203,6 @@ def measure_layer(
         test: odd_accuracy(
             same,
             across if test == "trained_classes" else same,
-            features.shape[1],
             odd,
             class_folds(test, lineup.categories),
         )

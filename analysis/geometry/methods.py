@@ -9,10 +9,10 @@ _DISTANCES = (
 )
 _TESTS = (
     "A linear support vector machine (C = 1, classes weighted) told natural images from synths within the "
-    "classes that trained it, in a class left out, and in one left out of its category. Controls made a synth "
-    "the odd image. One-tailed p values come from permuting which image of each class is called natural "
-    "({0.permutations:,} times for selectivity, {0.svm_permutations:,} for the classifier) or, for "
-    "category selectivity, the classes of the synths; q is the false discovery rate over {1}."
+    "classes that trained it, in a class left out, and in one left out of its category. Controls made a "
+    "synth the odd image. One-tailed p values come from permuting which image of each class is called "
+    "natural ({0.permutations:,} times for selectivity, {0.svm_permutations:,} for the classifier) "
+    "or, for category selectivity, the classes of the synths; q is the false discovery rate over {1}."
 )
 
 
@@ -49,8 +49,9 @@ def network_methods(made: Geometry) -> str:
 def group_methods(first: Geometry, n_participants: int) -> str:
     return (
         f"The scores of {n_participants} participants were tested by one-tailed t tests: against the control "
-        "with a synth as the odd image for the image-specific readout and for trained classes, and otherwise "
-        "against chance. Regions were compared by paired two-tailed t tests. q is the false discovery "
+        "with a synth as the odd image for plain arrangement selectivity, the image-specific readout and "
+        "trained classes, and otherwise against chance. Regions were compared by paired two-tailed t tests. "
+        "q is the false discovery "
         "rate over regions or pairs of them. Images were not treated as a random effect, so the tests "
         f"generalise to people and not to images. The first participant's methods: {cortex_methods(first)}"
     )

@@ -24,6 +24,8 @@ from striate.protocols.runlog import RunLog
 from striate.protocols.settings import validate
 from striate.protocols.study import Study
 
+_OF_ALL = ("new_classes", "cv_arrangement", "cv_general", "cv_specific")
+
 
 @dataclass(frozen=True)
 class _Inputs:
@@ -163,6 +165,12 @@ def _analyse(
             patterns[name] = divided.patterns
     noise = [(name, own.scores["noise_ratio"]) for name, _, own in measured]
     uneven = [name for name, ratio in noise if unequal_noise(ratio.value, ratio.se)]
+    if any(
+        own.scores[name].n_classes < len(lineup.classes) for _, lineup, own in measured for name in _OF_ALL
+    ):
+        made.warnings.append(
+            "Some classes lack too many runs to enter every score; see n_classes in the tables."
+        )
     made.warnings += _warnings(made, list(dict.fromkeys(uneven)), shrunk)
 
     section = report_geometry(made, measured, out, stem)

@@ -2,7 +2,14 @@
 
 import numpy as np
 
-from striate.analysis.geometry.distances import crossnobis, odd_distances, odd_pairs, pearson, selectivity
+from striate.analysis.geometry.distances import (
+    crossnobis,
+    mean_present,
+    odd_distances,
+    odd_pairs,
+    pearson,
+    ratio,
+)
 from striate.analysis.geometry.splits import Split
 from striate.analysis.trials import Integers
 from striate.protocols.geometry import Floats
@@ -81,8 +88,12 @@ def specific_weights(patterns: Floats, penalty: float) -> Floats:
 
 
 def score_weights(split: Split, members: Integers, weights: Floats, odd: Integers) -> Floats:
-    """On the test side: selectivity, and cross-validated d_ns - d_ss. Returns (2, labellings, classes)."""
-    plain = selectivity(*odd_distances(pearson(split.test_mean[members], weights)))
+    """On the test side: selectivity, and cross-validated d_ns - d_ss. Returns (2, labellings, classes).
+
+    Each class is divided by the mean d_ns + d_ss of all, since a mean of noisy ratios would lie above 0.
+    """
     by_class = (split.test / split.noise_sd)[:, members].swapaxes(0, 1)
-    far, near = odd_distances(crossnobis(by_class, weights))
-    return np.take_along_axis(np.stack([plain, far - near]), odd[None, :, :, None], axis=-1)[..., 0]
+    plain, crossed = pearson(split.test_mean[members], weights), crossnobis(by_class, weights)
+    both = np.array([odd_distances(plain), odd_distances(crossed)])
+    (far, near), (cv_far, cv_near) = np.take_along_axis(both, odd[None, None, :, :, None], axis=-1)[..., 0]
+    return np.stack([ratio(far - near, mean_present(far + near, axis=1)[:, None]), cv_far - cv_near])

@@ -81,7 +81,7 @@ class Report:
         for caption, measures in SHOWN.items():
             if present := [name for name in measures if name in wide]:
                 table = wide[present].rename(columns=name_of).reset_index(names="Source")
-                key = "; in brackets, with a synth as the odd image" * (caption != "Selectivity")
+                key = "; in brackets, with a synth as the odd image"
                 self.section.add_table(f"{caption}{note} (* q < {ALPHA}{key})", table)
 
 

@@ -147,7 +147,8 @@ def add_distances(
         null += category.value - _separation(among, np.arange(len(among)).reshape(1, *synths.shape))
         measured.add(f"{prefix}category", between - near[:, 0], 0.0, null=null[~np.isnan(null)])
     by_odd = far - near if crossed else selectivity(far, near)
-    measured.add(f"{prefix}arrangement", by_odd[:, 0], 0.0, null=relabelled(by_odd, n_permutations, rng))
+    null = relabelled(by_odd, n_permutations, rng)
+    measured.add(f"{prefix}arrangement", by_odd[:, 0], 0.0, by_odd[:, 1:].T, null)
     if crossed:
         measured.scores["cv_arrangement_index"] = _index(far[:, 0], near[:, 0])
     else:

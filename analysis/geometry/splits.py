@@ -69,6 +69,9 @@ def halves(responses: Floats) -> tuple[Floats, Floats]:
 
 def reliability(responses: Floats) -> Floats:
     """Each unit's correlation over images between two halves of the runs; NaN if they share under three."""
+    if np.isnan(responses[..., 0]).any():
+        # A run's baseline then falls into different halves for different images, and would lower r.
+        responses = responses - mean_present(responses, axis=1)[:, None]
     one, other = halves(responses)
     if (both := ~np.isnan(other[:, 0])).sum() < 3:
         return np.full(responses.shape[-1], np.nan)

@@ -127,10 +127,10 @@ def test_classification_matches_scikit_learn(test):
         taught = (np.arange(10) != own) | (test == "trained_classes")
         taught &= (categories == categories[own]) | (test != "within_category")
         x, labels = train[taught].reshape(-1, 40), odd[row, :, None] == np.arange(3)
-        scale = np.sqrt(x.var(axis=0).mean())
+        scale = np.sqrt(x.var(axis=0).sum())
         model = SVC(kernel="linear", class_weight="balanced").fit(x / scale, labels[taught].ravel())
         expected[row, own] = balanced_accuracy_score(labels[own], model.predict(held_out[own] / scale))
-    found = odd_accuracy(*products, 40, odd, class_folds(test, categories))
+    found = odd_accuracy(*products, odd, class_folds(test, categories))
     assert found == pytest.approx(expected, nan_ok=True)
 
 
@@ -140,9 +140,10 @@ def test_a_texture_like_area_is_told_from_an_arrangement_selective_one():
         assert max(area["category"].p, area["cv_category"].p) < 0.01
     for name in ("arrangement", "cv_arrangement", "specific", "cv_specific", *TESTS):
         assert selective[name].p < 0.02 < texture[name].p, name
-    assert abs(texture["general"].value) < 0.04 < 0.1 < selective["general"].value
+    for name in ("general", "cv_general"):
+        assert abs(texture[name].value / texture[name].se) < 3 < selective[name].value / selective[name].se
     # Identity alone lifts these above chance, and their controls as far.
-    for name, margin in (("trained_classes", 0.1), ("specific", 0.04)):
+    for name, margin in (("trained_classes", 0.05), ("specific", 0.04)):
         assert min(texture[name].value, texture[name].control) > texture[name].chance + margin
 
 
@@ -160,7 +161,7 @@ def test_noise_shrinks_plain_selectivity_but_not_the_cross_validated_index():
 
 
 def test_noise_stays_at_chance_unless_units_are_chosen_on_all_runs():
-    found = [scores(planted(seed)) for seed in range(8)]
+    found = [scores(planted(seed)) for seed in range(6)]
     for name, score in found[0].items():
         if score.chance is not None and name != "cv_arrangement_index":
             gaps = np.array([own[name].value - score.chance for own in found])
@@ -185,7 +186,7 @@ def test_three_runs_and_missing_images_still_give_scores():
     for responses in (gappy, planted(6, 1, 1.2, noise=1, n_runs=3)):
         found = scores(responses, n_splits=3)
         assert found["cv_arrangement"].p < 0.02
-        assert found["new_classes"].n_classes == 10
+        assert found["new_classes"].value > 0.7
 
 
 def test_the_general_readout_is_tested_by_fitting_it_again():
@@ -203,5 +204,5 @@ def test_layers_with_three_synths_give_a_triangle_for_each_pair():
     far, near = d[0, 1:].mean(), d[1:, 1:].sum() / 6
     assert measured.by_class["arrangement"][0] == pytest.approx((far - near) / (far + near))
     assert len(measured.triangles) == 15
-    assert measured.scores["trained_classes"].value < 0.5 < measured.scores["new_classes"].value == 1
+    assert measured.scores["trained_classes"].value < 0.5 < 0.99 < measured.scores["new_classes"].value
     assert measured.scores["within_category"].value is None

@@ -67,8 +67,16 @@ def write_fit(path, texture, sub=1, n_runs=6, without=(), simulated=True):
     made = Provenance(
         **dict.fromkeys(["task", "method", "condition_column", "units"], "x"),
         **{name: [] for name in ("baseline", "runs", "never_adjacent", "warnings")},
-        **{"sub": f"0{sub}", "simulated": simulated, "high_pass_hz": 0.0, "duration_s": None, "mask": None},
-        **{"n_units": 360, "n_dropped_units": 0, "class_sets": {}, "software": {}, "latency": LATENCY},
+        sub=f"0{sub}",
+        simulated=simulated,
+        high_pass_hz=0.0,
+        duration_s=None,
+        mask=None,
+        n_units=360,
+        n_dropped_units=0,
+        class_sets={},
+        software={},
+        latency=LATENCY,
     )
     rows |= {"sequence": 0 * kept, "fixation_break": kept < 0}
     with drafting(path, GRID, all_voxels(GRID), rows) as draft:
