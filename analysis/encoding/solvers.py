@@ -21,8 +21,8 @@ PENALTIES = np.logspace(-2, 4, 13)
 STEPS = np.unique(np.logspace(0, 6, 25).round())
 RATE = 0.05
 """Of descent, over the largest eigenvalue."""
-_NEGLIGIBLE = 1e-6
-"""An eigenvalue below this share of the largest is rounding error in single precision."""
+_NEGLIGIBLE = {"float32": 1e-6, "float64": 1e-9}
+"""An eigenvalue below this share of the largest is taken for rounding error."""
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,7 @@ class Components:
             values, vectors = np.linalg.eigh(doubles.T @ doubles)
         else:
             values, vectors = eigh((centred @ centred.T).T, driver="evd", overwrite_a=True)
-        first = np.searchsorted(values, _NEGLIGIBLE * max(values[-1], 1e-20))
+        first = np.searchsorted(values, _NEGLIGIBLE[values.dtype.name] * max(values[-1], 1e-20))
         self.values: Floats = values[first:].astype(float)
         self._axes: Singles = (vectors[:, first:] / np.sqrt(self.values)).astype(np.float32)
         self.vectors: Singles = np.ascontiguousarray(vectors[:, first:], np.float32)

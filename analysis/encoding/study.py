@@ -34,7 +34,9 @@ def run_logs(study: Study, data: Betas) -> list[RunLog]:
     for fitted in data.provenance.runs if data.provenance else ():
         with suppress(StriateError):  # another program's name for a run
             sidecars.append(study.bids_file(Run.parse(fitted.name), "events.json"))
-    return [log for log in map(read_runlog, sidecars) if log and log.protocol.get("design") == "natural-images"]
+    return [
+        log for log in map(read_runlog, sidecars) if log and log.protocol.get("design") == "natural-images"
+    ]
 
 
 def as_shown(study: Study, data: Betas, logs: list[RunLog], betas: Path) -> Stimuli:
