@@ -80,9 +80,9 @@ def _plain_log_axis(axes: Axes) -> None:
 
 
 def _identification(axes: Axes, curves: Mapping[str, Floats]) -> None:
-    for name, curve in curves.items():
+    for index, (name, curve) in enumerate(curves.items()):
         sizes = np.arange(1, len(curve) + 1)
-        axes.plot(sizes, curve, label=name)
+        axes.plot(sizes, curve, label=name, lw=1.2 if index else 3.5)  # a rival may lie on top of the first
     axes.plot(sizes, 1 / sizes, "k:", label="Chance")
     axes.set(xlabel="Images to choose from", ylabel="Share identified", ylim=(0, 1.02))
     axes.legend(frameon=False, loc="center left", bbox_to_anchor=(1, 0.5))
