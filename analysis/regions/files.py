@@ -99,7 +99,7 @@ def define_from_files(
     table = store_regions(folder, regions, space, settings.min_units, [out, image.path.parent])
     section = region_section(regions, table, space, image.path, out, folder.stem)
     add_anatomy(section, anatomy, regions, out, folder.stem)
-    masks = [path for file in table.file if file for path in both_sides(out / file)]
+    masks = sorted(folder.untouched())
     section.files[:0] = [path.name for path in (folder.table, folder.sidecar, *masks)]
     return Defined(folder.table, section, out)
 
