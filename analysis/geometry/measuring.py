@@ -177,7 +177,9 @@ def _noise_ratio(split: Split, members: Integers) -> tuple[float, float]:
     ratios = ratio(variance[:, 0], variance[:, 1:].mean(axis=1))
     if len(logs := np.log(ratios[ratios > 0])) < 2:
         return np.nan, np.nan
-    return (centre := np.exp(logs.mean())), centre * logs.std(ddof=1) / np.sqrt(len(logs))
+    # A few classes may agree by luck, so their spread is taken as at least that of independent units.
+    spread = max(logs.std(ddof=1), np.sqrt(3 / (runs.shape[-1] * (len(runs) - 1))))
+    return (centre := np.exp(logs.mean())), centre * spread / np.sqrt(len(logs))
 
 
 def unequal_noise(value: Any, se: Any) -> Flags:

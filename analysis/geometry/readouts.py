@@ -19,6 +19,8 @@ _MOMENTUM = 0.6
 _TOLERANCE = 0.005
 _MAX_STEPS = 100
 _BATCH_VALUES = 200_000
+_STEEPEST = 2.0
+_LEAST_WEIGHT = 1e-4
 _TINY = 1e-12
 
 
@@ -54,7 +56,9 @@ def fit_weights(patterns: Floats, odd: Integers, share: Floats, penalty: float) 
         slope = doubles.mT @ by_covariance.reshape(*doubles.shape[:2], -1)
         slope += singles.mT @ by_mean.reshape(*singles.shape[:2], -1) - penalty * weights
         slope -= (slope * weights).mean(axis=1, keepdims=True)  # the part that only rescales them
-        moved = np.maximum(weights + _STEP / (1 + penalty) * slope + _MOMENTUM * move, 0)
+        # With few units a variance can near 0, where the slope has no bound.
+        slope /= np.maximum(1, np.sqrt(np.square(slope).mean(axis=1, keepdims=True)) / _STEEPEST)
+        moved = np.maximum(weights + _STEP / (1 + penalty) * slope + _MOMENTUM * move, _LEAST_WEIGHT)
         moved /= moved.mean(axis=1, keepdims=True)
         move, weights = moved - weights, moved
         if np.square(move).mean(axis=1).max() < _TOLERANCE**2:

@@ -55,7 +55,7 @@ class Report:
         self.add_tsv("triangles", triangles)
         several, headlines = scores.synths.nunique() > 1, []
         for synths, own in scores[scores.category == MISSING].groupby("synths"):
-            note, ending = f", {synths} synths" * several, f"-{re.sub('[^a-z0-9]', '', synths)}" * several
+            note, ending = f", {synths} synths" * several, f"-{re.sub('[^a-z0-9]', '-', synths)}" * several
             title = self.name + note
             dots = None if each is None else each[(each.synths == synths) & (each.category == MISSING)]
             for analysis, panels in PANELS.items():

@@ -116,6 +116,13 @@ def test_readout_weights_reach_the_optimum_that_scipy_finds():
         assert loss(ours, *problem) < best.fun + 0.002 < loss(np.ones(15), *problem) - 0.02
 
 
+@pytest.mark.parametrize("n_units", [3, 5])
+def test_readout_weights_stay_finite_in_a_tiny_region(n_units):
+    weights = specific_weights(np.random.default_rng(0).normal(size=(100, 4, n_units)), 0.05)
+    assert weights.min() > 0
+    assert weights.mean(axis=-1) == pytest.approx(1)
+
+
 @pytest.mark.parametrize("test", TESTS)
 def test_classification_matches_scikit_learn(test):
     train, held_out = planted(2, 1, 1)[:2, :, :40].reshape(2, 10, 3, 40)
