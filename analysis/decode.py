@@ -158,7 +158,8 @@ def _with_curve(
     points = subset_curve(train, test, options.classifier, options, options.seed, progress)
     if options.classifier != "lda" or options.shrinkage != 0 or len(train.units) <= train.most_plain_units():
         return points, decode_patterns(data, classes, **shared)
-    whole = decode_patterns(data, classes, **shared | {"shrinkage": None})
+    shrunk: dict[str, Any] = shared | {"shrinkage": None}
+    whole = decode_patterns(data, classes, **shrunk)
     note = (
         f"Plain LDA can take {train.most_plain_units()} units with these trials, so its curve stops at "
         f"{points[-1].n_units}, and the result for all {whole.n_units:,} units is that of shrunk LDA."

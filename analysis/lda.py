@@ -68,7 +68,8 @@ class Lda:
         n_sets, n_terms, n_test = self._test.shape
         weights = np.empty((n_sets, len(labellings), n_classes, n_terms))
         _weigh(self._train, self._variances, self._ratios, labellings, weights)
-        return (weights.reshape(n_sets, -1, n_terms) @ self._test).reshape(n_sets, -1, n_classes, n_test)
+        scores: Floats = weights.reshape(n_sets, -1, n_terms) @ self._test
+        return scores.reshape(n_sets, -1, n_classes, n_test)
 
 
 class DirectLda:

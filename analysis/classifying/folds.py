@@ -5,7 +5,7 @@ Sets of units are (sets, units) arrays of columns of `Labelled.patterns`. Shorte
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Any
 
 import numpy as np
@@ -95,7 +95,8 @@ class Fold:
             return part @ part[:, : len(self.rows[0])].transpose(0, 2, 1)
 
         step = max(1, CHUNK_VALUES // (len(units) * sum(map(len, self.rows))))
-        return self._of_products(sum(mapper(products, range(0, units.shape[1], step))), units, method)
+        total = reduce(np.add, mapper(products, range(0, units.shape[1], step)))
+        return self._of_products(total, units, method)
 
     def of_patterns(self, patterns: Floats, units: Integers, method: Method) -> Model:
         """`patterns` begin with the scaled training ones; any may follow."""

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from striate.analysis.betas import Betas
-from striate.analysis.classifying.tally import Codes, as_codes
+from striate.analysis.classifying.tally import Codes
 from striate.analysis.permutations import Relabelling
 from striate.analysis.trials import Flags, Integers
 from striate.analysis.volumes import Singles
@@ -76,7 +76,9 @@ def label_sets(
         codes = np.array([classes.index(name) if name in classes else 0 for name in names], np.uint8)
         relabelling, rng = Relabelling(data, chosen), seeded("permutations", seed)
         n, step = permutations * relabelling.possible + 1, max(1, _BATCH_VALUES // len(labels))
-        drawn = np.vstack([codes[relabelling.draw(min(step, n - at), rng)] for at in range(0, n, step)])
+        drawn = np.empty((n, chosen.sum()), np.uint8)
+        for at in range(0, n if n > 1 else 0, step):
+            drawn[at : at + step] = codes[relabelling.draw(min(step, n - at), rng)]
         drawn[0] = codes[labels[chosen]]
 
         patterns = np.asarray(data.betas)[chosen].astype(np.float32, copy=False)
@@ -84,7 +86,7 @@ def label_sets(
         usable &= np.isfinite(low) & np.isfinite(high) & (low < high)
         counts = _counts(runs[chosen], drawn[0], len(classes))
         centre_runs &= bool((counts * counts.sum() == np.outer(counts.sum(axis=1), counts.sum(axis=0))).all())
-        sets.append((classes, patterns, runs[chosen], as_codes(drawn), relabelling.warnings))
+        sets.append((classes, patterns, runs[chosen], drawn, relabelling.warnings))
     if not usable.any():
         raise StriateError("Every unit is constant or has a NaN. Leave out the trials that have no betas.")
 

@@ -38,7 +38,7 @@ def curve_legend(figure: Figure, rows: pd.DataFrame) -> None:
     lines = [(_STYLES[name], "k", label.capitalize()) for name, label in SCORINGS.items()]
     lines += [(":", "k", "95% of permutations, single trials")] * bool(rows.null_95.notna().any())
     keys = [
-        Line2D([], [], linestyle=style, color=colour, lw=1.2, label=label)
+        Line2D([], [], ls=style, color=colour, lw=1.2, label=label)
         for style, colour, label in (*lines, ("-", "0.5", "Chance"))
     ]
     columns = 6 if figure.get_figwidth() > 8 else 3

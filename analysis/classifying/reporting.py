@@ -33,5 +33,5 @@ def describe_classifier(classifier: Classifier, variant: Variant) -> str:
     return f"linear discriminant analysis (covariance shrunk by {amount})"
 
 
-def with_p(p: float | None) -> str:
-    return "" if p is None or pd.isna(p) else f", p = {p:.2g}"
+def with_p(p: float | None, name: str = "p") -> str:
+    return "" if p is None or pd.isna(p) else f", {name} = {p:.2g}"

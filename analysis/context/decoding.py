@@ -76,7 +76,7 @@ def _points(
     workers: Executor,
 ) -> dict[tuple[str, str], Point]:
     """Analyses that train on the same labellings of the same trials share their fits."""
-    occluded, found = sets[OCCLUDED].permuted(n_permutations), {}
+    occluded = sets[OCCLUDED].permuted(n_permutations)
     pairs = {(OCCLUDED, OCCLUDED): (occluded, occluded)}
     if FULL in sets:
         fixed = sets[FULL].permuted(0)
@@ -86,6 +86,7 @@ def _points(
             (OCCLUDED, FULL): (occluded, fixed),
             (FULL, OCCLUDED): (fixed, occluded),
         }
+    found: dict[tuple[str, str], Point] = {}
     shared: dict[tuple[int, bool], list[tuple[str, str]]] = {}
     for key, (train, _) in pairs.items():
         shared.setdefault((id(train), key[0] == key[1] or settings.cross == "held-out"), []).append(key)

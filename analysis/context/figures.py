@@ -64,7 +64,7 @@ def add_confusions(section: Section, out: Path, stem: str, people: Sequence[Cont
     save_table(section, out, f"{stem}_context_confusion", table, simulated)
     classifiers, analyses = list(table.classifier.unique()), _analyses(table)
     side_in = min(1.1 + 0.3 * len(scenes), 4)
-    with new_figure(0.8 + side_in * len(classifiers), 1 + side_in * len(analyses)) as figure:
+    with new_figure(0.8 + (side_in + 0.2) * len(classifiers), 1.4 + side_in * len(analyses)) as figure:
         panels = figure.subplots(len(classifiers), len(analyses), squeeze=False)
         for (classifier, train, test), shares in means.items():
             axes = panels[classifiers.index(classifier), analyses.index((train, test))]

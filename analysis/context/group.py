@@ -62,10 +62,11 @@ def group_from_files(
     each = pd.concat(own.table().query("main").drop(columns="main").assign(sub=own.sub) for own in people)
 
     first = main.iloc[0]
+    tests = with_p(first.p, "permutation p") + with_p(first.p_t, "one-tailed t test p")
     section.headline = (
         f"Across {first.n_participants} {'simulated ' * simulated}participants, occluded scenes were decoded "
-        f"with an accuracy of {first.accuracy:.3f} ({first.classifier.upper()}, single trials; chance "
-        f"{first.chance:.3f}{with_p(first.p).replace(' p', ' permutation p')}{with_p(first.p_t).replace(' p', ' one-tailed t test p')})."
+        f"with an accuracy of {first.accuracy:.3f} ({first.classifier.upper()}, single trials; "
+        f"chance {first.chance:.3f}{tests})."
     )
     section.methods = methods(people[0], main) + (
         " Group accuracy was compared with chance by a one-tailed t test across participants"

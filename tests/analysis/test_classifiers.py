@@ -10,9 +10,10 @@ from sklearn.covariance import ledoit_wolf_shrinkage
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.svm import SVC
 
+from striate.analysis.classifying.tally import as_codes
 from striate.analysis.lda import predict_lda
 from striate.analysis.permutations import permuted_labels
-from striate.analysis.svm import predict_svm
+from striate.analysis.svm import Svm, predict_svm
 
 SIZES = [((18, 18, 18), 5), ((18, 18, 18), 53), ((11,) * 8, 300), ((30, 12), 20), ((5, 20, 9, 14), 70)]
 
@@ -45,6 +46,25 @@ def test_svm_agrees_with_libsvm(counts, n_units):
     expected = [SVC(kernel="linear", class_weight="balanced").fit(train, y).predict(test) for y in labellings]
     # Both stop within 0.001 of the optimum, so a pattern on the boundary may fall either way.
     assert np.mean(predict_svm(products, labellings, len(counts)) == expected) >= 0.998
+
+
+def test_the_svm_reaches_the_optimum_with_repeated_units_and_trials():
+    """Such problems can have many solutions, so it is their costs that are compared."""
+    for seed in range(60):
+        rng = np.random.default_rng(seed)
+        n, n_units = rng.integers(2, 70), rng.integers(1, 20)
+        labels = np.r_[0, 1, rng.random(n - 2) < rng.uniform(0.1, 0.9)]
+        train = np.tile(rng.normal(0.4 * labels[:, None], 1, (n, n_units)).round(), 2)
+        train[rng.integers(n, size=n // 4)] = train[0]
+        probes = np.vstack([train, np.eye(2 * n_units + 1, 2 * n_units)])
+        ours = Svm((np.vstack([train, probes]) @ train.T)[None]).decide(as_codes(labels[None]), 2).ravel()
+        peer = SVC(kernel="linear", class_weight="balanced", tol=1e-7).fit(train, labels)
+        costs = [
+            np.sum((own[n:-1] - own[-1]) ** 2) / 2
+            + peer.class_weight_[labels] @ np.maximum(0, 1 - (1 - 2 * labels) * own[:n])
+            for own in (ours, -peer.decision_function(probes))
+        ]
+        assert costs[0] == pytest.approx(costs[1], rel=1e-3, abs=2e-4 * n)  # the tolerance, for each trial
 
 
 @pytest.mark.parametrize(
