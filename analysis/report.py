@@ -25,15 +25,17 @@ def needs_attention(summary: Summary) -> Iterator[str]:
     warnings = [
         warning for reports in summary.decoding.values() for report in reports for warning in report.warnings
     ]
+    warnings += [warning for section in summary.sections.values() for warning in section.warnings]
     yield from dict.fromkeys([*(summary.glm.warnings if summary.glm else ()), *warnings, *summary.notes])
 
 
 def marks(summary: Summary) -> list[str]:
     """The ways in which these are not a real participant's data."""
     found = {
-        "emulated": any(log.emulated for log in summary.logs.values()),
+        "emulated": summary.emulated_group or any(log.emulated for log in summary.logs.values()),
         "practice": any(log.practice for log in summary.logs.values()),
-        "simulated BOLD": summary.glm and summary.glm.simulated,
+        "simulated BOLD": (summary.glm and summary.glm.simulated)
+        or (summary.made_up and "prf" in summary.sections),
     }
     return [mark for mark, applies in found.items() if applies]
 

@@ -18,7 +18,7 @@ sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from support import receptive_fields as rf
 
 SQUARE = (rf.EXTENT_DEG, rf.EXTENT_DEG)
-N_UNITS = {"striate": 20_000, "pyprf": 20_000, "prfpy": 300}
+N_UNITS = {"striate": 20_000, "pyprf": 2_000, "prfpy": 200}
 SCENARIOS = {"usual HRF": {}, "varied HRFs": {"delay_sd_s": 1.0, "widening": 0.1}}
 
 

@@ -27,5 +27,6 @@ def new_figure(height_in: float, width_in: float = WIDTH_IN) -> Iterator[Figure]
 
 
 def save_figure(path: Path, figure: Figure) -> None:
-    with replacing(path) as draft:
-        figure.savefig(draft)
+    """With no date and no random names, so that the same figure gives the same bytes."""
+    with replacing(path) as draft, mpl.rc_context({"svg.hashsalt": "striate"}):
+        figure.savefig(draft, metadata={"Date": None} if path.suffix == ".svg" else None)

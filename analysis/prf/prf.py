@@ -18,7 +18,7 @@ from striate.analysis.options import InputOptions
 from striate.analysis.prf.fitting import Model
 from striate.analysis.prf.forward import Timing
 from striate.analysis.prf.inputs import PrfInput, from_files, from_job
-from striate.analysis.prf.results import Fields, describe, write_fields
+from striate.analysis.prf.results import Fields, report_fields
 from striate.analysis.prf.stimulus import check_apertures, from_apertures
 from striate.analysis.scans import log_of
 from striate.analysis.sections import Section
@@ -186,10 +186,7 @@ def fit_input(
 
 
 def _finish(fields: Fields, out: Path, prefix: str, rows: Voxels) -> PrfResult:
-    section = Section(title="Population receptive fields")
-    table = write_fields(section, fields, out, prefix, rows)
-    describe(section, fields, out, prefix, {})
-    return PrfResult(table, section)
+    return PrfResult(*report_fields(fields, out, prefix, rows, {}))
 
 
 def _checked(timings: list[Timing], name: str) -> list[Timing]:

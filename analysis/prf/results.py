@@ -70,8 +70,17 @@ class Fields:
         return np.asarray((self.table[column] > least) & (self.table.gain > 0))
 
 
-def write_fields(section: Section, fields: Fields, out: Path, prefix: str, rows: Voxels) -> pd.DataFrame:
-    """Write the maps, and the table with a row for each of `rows`, which is returned."""
+def report_fields(
+    fields: Fields, out: Path, prefix: str, rows: Voxels, regions: Mapping[str, Flags]
+) -> tuple[pd.DataFrame, Section]:
+    """Write everything. The table has a row for each of `rows`, and figures set each of `regions` apart."""
+    section = Section(title="Population receptive fields")
+    table = _write(section, fields, out, prefix, rows)
+    _describe(section, fields, out, prefix, regions)
+    return table, section
+
+
+def _write(section: Section, fields: Fields, out: Path, prefix: str, rows: Voxels) -> pd.DataFrame:
     layout, stem = fields.layout, f"{prefix}prf"
     fitted, wanted = (np.ravel_multi_index(tuple(own.T), layout.shape) for own in (fields.voxels, rows))
     table = fields.table.round(4).set_axis(fitted).reindex(wanted).reset_index(drop=True)
@@ -105,8 +114,7 @@ def write_fields(section: Section, fields: Fields, out: Path, prefix: str, rows:
     return table
 
 
-def describe(section: Section, fields: Fields, out: Path, prefix: str, regions: Mapping[str, Flags]) -> None:
-    """Add the result in words, and figures of the reliable fields: all, and those in each of `regions`."""
+def _describe(section: Section, fields: Fields, out: Path, prefix: str, regions: Mapping[str, Flags]) -> None:
     reliable, (column, least), extent_deg = fields.reliable, fields.criterion, fields.data.stimulus.extent_deg
     rule = f"{'held-out ' * (column != 'r2')}R² above {least:g}"
     section.headline = (
@@ -117,6 +125,17 @@ def describe(section: Section, fields: Fields, out: Path, prefix: str, regions: 
     )
     section.methods = _methods(fields)
     section.warnings += [*fields.data.warnings, *_warnings(fields)]
+    motion = [
+        {
+            "Image": own.header.path.name,
+            "Mean (mm)": own.motion_mm.mean(),
+            "Largest (mm)": own.motion_mm.max(),
+        }
+        for own in fields.data.recordings
+        if own.motion_mm is not None
+    ]
+    if motion:
+        section.add_table("Motion from volume to volume", pd.DataFrame(motion).round(2))
     stem, lengths = f"{prefix}prf", [own.n_volumes for own in fields.data.recordings]
     if reliable.any():
         inside = {name: region[tuple(fields.voxels.T)] for name, region in regions.items()}

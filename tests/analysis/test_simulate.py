@@ -214,7 +214,7 @@ def test_a_design_that_is_not_simulated_is_named(study):
     keep_only(study, "kinds")
     sidecar = study.bids_file(Run("01", None, "kinds", 1), "events.json")
     content, told = json.loads(sidecar.read_text()), []
-    content["Striate"]["protocol"] = study.protocol("natural-vs-synth").model_dump(mode="json")
+    content["Striate"]["protocol"] = study.protocol("oddity").model_dump(mode="json")
     sidecar.write_text(json.dumps(content))
     with pytest.raises(StriateError, match="has no emulated occlusion, retinotopy"):
         simulate(study.root, tell=told.append)

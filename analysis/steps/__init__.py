@@ -1,0 +1,1 @@
+"""The steps of `analyze`. Each adds to a summary."""
