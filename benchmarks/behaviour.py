@@ -168,4 +168,4 @@ if __name__ == "__main__":
         made = make_study(Path(scratch) / "study")
         for task in TASKS:
             rehearse(made.root, task)
-        measure(made, Path(scratch), int(sys.argv[1]) if sys.argv[1:] else 60)
+        measure(made, Path(scratch), int(sys.argv[1]) if sys.argv[1:] else 40)

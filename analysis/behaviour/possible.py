@@ -36,7 +36,7 @@ def _synth_kinds(rows: Sequence[Row], synths: str) -> list[Kind]:
 def _category_kinds(rows: Sequence[Row]) -> list[Kind]:
     files = defaultdict(list)
     for row in rows:
-        if row["layer"] == MISSING != row["category"]:
+        if row["layer"] == MISSING != row["category"] and row["set"] in ("natural", "sample", MISSING):
             files[row["category"]].append(row["file"])
     return [({"category": a, "odd_category": b}, files[b], files[a]) for a in files for b in files if a != b]
 

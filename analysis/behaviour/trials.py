@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from striate.protocols.errors import StriateError, suggestion
+from striate.protocols.files import read_text
 from striate.protocols.runlog import read_runlog
 from striate.protocols.stimuli import is_plain
 from striate.protocols.tables import MISSING, read_table
@@ -109,7 +110,12 @@ def _texts(table: pd.DataFrame, column: str) -> pd.Series:
         if column not in FILES and (other := spellings.setdefault(name.casefold(), name)) != name:
             fix = f"Other rows have {other!r}; spell them alike."
         if fix or not is_plain(name):
-            refuse(table, table[column] == text, column, fix or "Start it with a letter or digit.")
+            refuse(
+                table,
+                table[column] == text,
+                column,
+                fix or "Start it with a letter or digit, and keep it printable.",
+            )
         names[text] = name
     return table[column].map(names).astype(object)
 
@@ -157,6 +163,8 @@ def checked_trials(tables: Mapping[Path, pd.DataFrame], design: str) -> tuple[pd
 
 def read_columns(path: Path) -> pd.DataFrame:
     """A table's `COLUMNS`, under their usual names."""
+    if not read_text(path).strip():
+        raise StriateError(f"{path} is empty. It needs a header, and a row for each trial.")
     table = read_table(path, (), [*COLUMNS, *_ALIASES])
     names = [_ALIASES.get(name, name) for name in table.columns]
     for name in COLUMNS:
@@ -168,7 +176,12 @@ def read_columns(path: Path) -> pd.DataFrame:
 
 def _design(table: pd.DataFrame, path: Path) -> str:
     present = {name for name in COLUMNS if name in table and (table[name] != MISSING).any()}
-    if present & {"file_4", "natural_place"}:
+    of_pairs, of_oddity = present & {"file_4", "natural_place"}, present & {"odd_place", "correct"}
+    mixed = "odd_category" in present and (table["odd_category"] == MISSING).any()
+    if mixed or (of_pairs and "odd_place" in present):
+        column = "odd_category in only some rows" if mixed else f"both odd_place and {min(of_pairs)}"
+        raise StriateError(f"{path} has {column}, as if it mixed tasks. Give each task a table of its own.")
+    if of_pairs or ("natural_place" in table and not of_oddity):
         design, needed = DISSIMILARITY, ["response", "natural_place"]
     else:
         design = CATEGORY if "odd_category" in present else ODDITY

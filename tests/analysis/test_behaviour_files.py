@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import sys
 from dataclasses import replace
+from types import SimpleNamespace
 
 import h5py
 import numpy as np
@@ -24,6 +25,7 @@ from striate.analysis.sections import Section
 from striate.cli.behaviour_commands import app
 from striate.presentation.emulated_perception import write_planted_features
 from striate.protocols.errors import StriateError
+from striate.protocols.images import read_image
 from striate.protocols.study import Study
 from support.rehearsal import abort, rehearse
 from support.studies import with_samples
@@ -160,6 +162,35 @@ def test_last_layers_are_compared_from_the_file_that_striate_features_writes(stu
     assert "stimuli_task-oddity_layers" in section.figures
 
 
+class Channels:
+    """In place of a network: its layers are the red and the blue pixels."""
+
+    size_px = 32
+
+    def __init__(self, network, layers):
+        self.layers = layers
+
+    def batches(self, images):
+        for image in map(np.atleast_3d, images):
+            yield {layer: image[..., -i].reshape(1, -1) for i, layer in enumerate(self.layers)}
+
+
+@pytest.mark.usefixtures("undrawn")
+def test_the_settings_networks_see_the_images_that_the_group_saw(study, tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "striate.synthesis.features", SimpleNamespace(Extractor=Channels))
+    monkeypatch.setitem(sys.modules, "striate.synthesis.networks", SimpleNamespace(network_config=str))
+    study.settings_file.write_text('[behaviour]\nnetworks = ["net"]')
+    group_behaviour(study, "odd", ["01", "02"], tmp_path / "out", "group")
+    choices = read_choices(study, "odd", ["01", "02"])
+    files = set(choices.files().flat)
+    red = {file: np.atleast_3d(read_image(study.stimuli / file, (32, 32)))[..., 0] for file in files}
+    found = results(tmp_path / "out", "observer").query("features == 'net last_conv'")
+    assert found.oddest.tolist() == pytest.approx(oddity_observer(choices, red).accuracy.oddest, abs=1e-5)
+    shutil.copy(study.stimuli / max(files), study.stimuli / min(files))
+    with pytest.raises(StriateError, match=f"{min(files)} has changed since it was shown"):
+        group_behaviour(study, "odd", ["01", "02"], tmp_path / "out", "group")
+
+
 def test_the_analysis_needs_no_torch():
     code = "import sys, striate.analysis.behaviour.behaviour; sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
@@ -186,6 +217,8 @@ def test_unanswered_trials_are_left_out_or_wrong_and_practice_is_ignored(tmp_pat
         (TABLE.replace("class", "subject"), "sub and subject"),
         (TABLE.splitlines()[0], "no trial that counts"),
         ("odd_place,response,correct\n1,2,1\n", "disagrees"),
+        ("correct,odd_category\n1,cats\n1,\n", "mixed tasks"),
+        ("response,odd_place,natural_place\n1,1,\n1,,2\n", "mixed tasks"),
         ("correct,emulated\n1,1\n1,0\n", "line 3: emulated"),
         (PAIRS.replace(",b,", ",a,"), "has that image twice"),
         (PAIRS.replace(",b,", ",C:\\b,"), "from the folder of stimuli"),
