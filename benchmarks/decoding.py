@@ -158,8 +158,13 @@ def whole(folder, sizes):
         make_betas(path := folder / f"{size}.h5", *map(int, size.split("x")))
         for name in ("lda", "svm"):
             used = measure.command(measure.STRIATE, "decode", path, "--classifier", name, "--out", folder)
-            print(size, name, "command      ", used)
-            decode(path, folder, classifier=name, permutations=9)  # loads the compiled code
+            print(size, name, "command      ", used, flush=True)
+    # Only now, since a command's peak memory is no less than that of the process that starts it.
+    for size in sizes:
+        for name in ("lda", "svm"):
+            decode(
+                path := folder / f"{size}.h5", folder, classifier=name, permutations=9
+            )  # loads the compiled code
             report, used = measure.call(decode, path, folder, classifier=name)
             print(size, name, "Python       ", used | {"accuracy": round(report.accuracy, 3)})
             print(size, name, "scikit-learn ", with_scikit_learn(path, name), flush=True)

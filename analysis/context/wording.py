@@ -43,7 +43,7 @@ def methods(found: Context, main: pd.DataFrame) -> str:
         "Balanced accuracy, on single trials and on each scene's mean test pattern, was averaged over "
         f"{settings.n_subsets} random subsets of units at each size.",
     ]
-    if (main.train == FULL).any():
+    if crossed := bool((main.train == FULL).any()):
         runs = (
             "holding out runs in the same way" if settings.cross == "held-out" else "using all runs for both"
         )
@@ -51,11 +51,12 @@ def methods(found: Context, main: pd.DataFrame) -> str:
     counts = {curve.classifier: len(point.trials.null) for curve in found.curves if (point := curve.main)}
     if any(counts.values()):
         times = " and ".join(f"{n:,} times for {name.upper()}" for name, n in counts.items())
+        elsewhere = min(settings.curve_permutations, max(counts.values()))
         sentences.append(
             f"For the main results, labels were permuted within runs {times}, keeping the design's order "
-            "rule and the subsets; at other sizes, up to "
-            f"{min(settings.curve_permutations, max(counts.values())):,} times. Across trial types, the "
-            "occluded trials' labels were permuted."
+            f"rule and the subsets; at other sizes, up to {elsewhere:,} times."
+            + " Across trial types, the occluded trials' labels were permuted."
+            * crossed
         )
     if found.weights:
         sentences.append(
