@@ -2,11 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from striate.analysis.betas import read_betas
+from striate.analysis.context.participant import analyse_context
 from striate.analysis.decode import DecodeOptions, decode_sets
 from striate.analysis.glm import GlmResult
 from striate.analysis.layouts import Image, Layout, write_map
@@ -59,22 +61,31 @@ def _find_patch(study: Study, sub: str, layout: Layout, areas: dict[str, Flags])
     return replace(patch, selected=regions.masks[PATCH] & patch.searched)
 
 
+def find_patch(study: Study, summary: Summary, layout: Layout, areas: dict[str, Flags]) -> Patch | None:
+    """If there is none, `summary` gets a note that says why."""
+    try:
+        return _find_patch(study, summary.sub, layout, areas)
+    except StriateError as error:
+        summary.notes.append(f"There is no occluded patch. {relative_text(str(error), [study.root])}")
+        return None
+
+
+def _by_run(study: Study, fit: GlmResult) -> Path:
+    """The betas of which a run can be held out."""
+    return fit.conditions if study.settings.analysis.method == "glmdenoise" else fit.betas
+
+
 def decode_patch(
     study: Study,
     summary: Summary,
     fit: GlmResult,
-    layout: Layout,
+    patch: Patch,
     areas: dict[str, Flags],
     tell: Callable[[str], None],
-) -> Flags | None:
-    """Add the patch and its decoding to `summary`, write their files, and return the patch, if any."""
-    try:
-        patch = _find_patch(study, summary.sub, layout, areas)
-    except StriateError as error:
-        summary.notes.append(f"There is no occluded patch. {relative_text(str(error), [study.root])}")
-        return None
+) -> None:
+    """Add the patch and its decoding to `summary`, and write their files."""
+    layout, source = fit.layout, _by_run(study, fit)
     analysis, unit = study.settings.analysis, "voxels" if isinstance(layout, Grid) else "vertices"
-    source = fit.conditions if analysis.method == "glmdenoise" else fit.betas
     # The mapping may have been fitted on units that these runs lack.
     fitted = layout.fill(fit.voxels, np.ones(len(fit.voxels), bool))
     for name, region in _together_and_apart(areas).items():
@@ -109,12 +120,32 @@ def decode_patch(
             )
             summary.decoding.setdefault(name, []).append(report)
     write_table(summary.new_file(study, "patch.tsv"), pd.DataFrame(row.model_dump() for row in summary.patch))
-    return patch.selected
 
 
-def patch_section(study: Study, summary: Summary, fit: GlmResult, areas: dict[str, Flags]) -> Section:
-    """The paper's tables S1 to S3 for a participant whose patch `decode_patch` has found."""
-    patch = _find_patch(study, summary.sub, fit.layout, areas)
+def context_section(
+    study: Study,
+    summary: Summary,
+    fit: GlmResult,
+    patch: Patch,
+    areas: dict[str, Flags],
+    tell: Callable[[str], None],
+) -> Section:
+    """Curves, cross-generalisation and weights, in the areas that `decode_patch` could decode."""
+    patches = {
+        name: patch.selected & own
+        for name, own in _together_and_apart(areas).items()
+        if name in summary.decoding
+    }
+    out = summary.folder(study)
+    return analyse_context(
+        study, _by_run(study, fit), patches, patch.target_t, patch.surround_t, out, summary.stem, tell
+    )
+
+
+def patch_section(
+    study: Study, summary: Summary, fit: GlmResult, patch: Patch, areas: dict[str, Flags]
+) -> Section:
+    """The paper's tables S1 to S3."""
     selected = {name: patch.selected & region for name, region in _together_and_apart(areas).items()}
     table = patch_statistics(selected, patch, read_betas(fit.conditions))
     write_table(path := summary.file(study, "desc-statistics_patch.tsv"), table)

@@ -18,6 +18,7 @@ from striate.analysis.versions import version_of
 from striate.analysis.volumes import Header
 from striate.protocols.files import software_versions
 from striate.protocols.regressors import HIGH_PASS_HZ
+from striate.protocols.schedule import BLANK
 from striate.protocols.tables import MISSING
 
 _HIGH_INFLATION = 20
@@ -132,7 +133,8 @@ def _warnings(job: Job, runs: list[RunFit], latency: Latency, n_dropped: int) ->
                 f"The first {run.n_unsteady} volumes of {run.name} came before the signal settled, "
                 "and were replaced by the next one."
             )
-    for name, count in Counter(name for scan in job.scans for name in scan.unmodelled).items():
+    unmodelled = (name for scan in job.scans for name in scan.unmodelled if not (scan.log and name == BLANK))
+    for name, count in Counter(unmodelled).items():
         yield f"{count} rows of the events are {name!r}, and are left as baseline."
     if n_outside := sum(len(scan.trials) for scan in job.scans) - sum(run.n_trials for run in runs):
         yield f"{n_outside} trials have no betas, because their responses fall outside their runs."

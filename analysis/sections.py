@@ -14,6 +14,14 @@ class Table(BaseModel):
     columns: list[str]
     rows: list[list[str]]
 
+    @property
+    def text_columns(self) -> list[bool]:
+        """Which are of words, and so are set to the left."""
+        return [
+            any(row[at][:1].isalpha() and row[at] != "n/a" for row in self.rows)
+            for at in range(len(self.columns))
+        ]
+
 
 class Section(BaseModel):
     """Files are named from the folder of results, and no text holds an absolute path."""
@@ -39,6 +47,7 @@ class Section(BaseModel):
         for ending in ("png", "svg"):
             self.files.append(f"figures/{name}.{ending}")
             save_figure(out / self.files[-1], figure)
+            figure.set_layout_engine("none")  # the first has placed everything
         self.figures[f"figures/{name}.png"] = caption
 
     def add_files(self, out: Path, *paths: Path) -> None:

@@ -18,8 +18,14 @@ from striate.protocols.files import write_bytes
 from striate.protocols.study import Study
 
 _SUB = "01"
-_N_RUNS = 4
-_OTHERS = ("retinotopy", "floc", "natural-vs-synth", "oddity")
+_RUNS = {
+    "occlusion-block": 4,
+    "retinotopy": 2,
+    "floc": 2,
+    "natural-vs-synth": 4,
+    "natural-images": 3,
+    "oddity": 1,
+}
 _PREVIEW = """\
 # Every trial type of occlusion-block once, in 19 s.
 extends = "occlusion-block"
@@ -42,14 +48,10 @@ def run_demo(out: Path | str | None = None, *, tell: Callable[[str], None] = lam
     write_bytes(study.protocols / "preview.toml", _PREVIEW.encode())
     tell("A short run in a real window, with an emulated scanner, participant and eye tracker")
     _run_in_window(study, "preview")
-    for number in range(1, _N_RUNS + 1):
-        tell(f"occlusion-block, run {number} of {_N_RUNS}, on a virtual clock")
-        run_protocol(
-            "occlusion-block", study.root, _SUB, emulate=True, headless=True, tell=lambda message: None
-        )
-    for protocol in _OTHERS:
-        tell(f"{protocol}, one run, on a virtual clock")
-        run_protocol(protocol, study.root, _SUB, emulate=True, headless=True, tell=lambda message: None)
+    for protocol, n_runs in _RUNS.items():
+        for number in range(1, n_runs + 1):
+            tell(f"{protocol}, run {number} of {n_runs}, on a virtual clock")
+            run_protocol(protocol, study.root, _SUB, emulate=True, headless=True, tell=lambda message: None)
     simulate(study.root, tell=tell)
     analysed = analyze(study.root, tell=tell)
     if analysed.failures:

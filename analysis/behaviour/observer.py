@@ -28,6 +28,7 @@ class Observer:
     accuracy: pd.DataFrame
     """By condition and class: of `participants`, of the softmax (`fitted`), and of picking the `oddest`."""
     notes: list[str]
+    """Each is to follow the observer's name and a colon."""
 
 
 def _covered(choices: Choices, features: Vectors, name: str) -> tuple[pd.DataFrame, Codes, Floats, list[str]]:
@@ -36,15 +37,13 @@ def _covered(choices: Choices, features: Vectors, name: str) -> tuple[pd.DataFra
     files, shown, notes = list(uniques), numbers.reshape(-1, 3), []
     keys = match_names(files, features)
     if others := stand_ins([file for file in files if file not in keys], features, choices.stimuli):
-        notes.append(
-            f"{name}: the matched and unmatched versions of {len(others)} synths are taken as alike."
-        )
+        notes.append(f"the matched and unmatched versions of {len(others)} synths are taken as alike.")
     keys |= others
     known = np.array([file in keys for file in files], bool)[shown].all(axis=1)
     if not known.any():
         return choices.trials[known], shown[known], np.empty((0, 3)), notes
     if not known.all():
-        notes.append(f"{name} has features for the images of {known.sum():,} of {len(known):,} trials.")
+        notes.append(f"there are features for the images of {known.sum():,} of {len(known):,} trials.")
     used, shown = np.unique(shown[known], return_inverse=True)
     vectors = {key: np.asarray(features[key]) for key in (keys[files[number]] for number in used)}
     size = next(iter(vectors.values())).size
@@ -126,16 +125,14 @@ def oddity_observer(
                 f"{next(iter(features), '').rpartition('/')[2]!r}; the trials have names like "
                 f"{min(files, default='')!r}."
             )
-        notes = [f"{name} covers no trial that was shown, so it ran on the {len(trials):,} that it allows."]
+        notes = [f"no trial that was shown is covered, so the {len(trials):,} possible ones were used."]
     if (answered := trials["answered"].to_numpy(bool)).any():
         trials, shown, odd = trials[answered], shown[answered], odd[answered]
     fit, betas = _betas(trials, odd, beta)
     if fit.value == math.inf:
-        notes.append(
-            f"{name}: every choice was its oddest image, so beta has only a lower bound, {fit.low:.3g}."
-        )
+        notes.append(f"every choice was the oddest image, so beta has only a lower bound, {fit.low:.3g}.")
     elif fit.value == 0 and beta is None:
-        notes.append(f"{name} predicts the choices no better than guessing, so beta is 0.")
+        notes.append("the choices are predicted no better than guessing, so beta is 0.")
     elif math.isnan(fit.value) and betas["n_choices"].iloc[0]:
-        notes.append(f"{name} finds the images of every trial equally odd, so beta is not defined.")
+        notes.append("the images of every trial are equally odd, so beta is not defined.")
     return Observer(fit, betas, _accuracy(choices, trials, shown, odd, fit), notes)

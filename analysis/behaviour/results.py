@@ -147,7 +147,9 @@ class Results:
                 else ", fitted by maximum likelihood to any choices, with a likelihood-ratio interval."
             ),
         )
-        self.section.warnings += [note for own in observers.values() for note in own.notes]
+        for note in dict.fromkeys(note for own in observers.values() for note in own.notes):
+            names = ", ".join(name for name, own in observers.items() if note in own.notes)
+            self.section.warnings.append(f"{names}: {note}")
         network, _, layer = (whole["features"].str.rpartition(" ")[part] for part in range(3))
         layers = whole.assign(network=network, network_layer=layer)[layer.isin(LAST_LAYERS)]
         layers = layers[layers["network"].duplicated(keep=False)]

@@ -12,7 +12,7 @@ from striate.analysis.fmriprep import with_derivatives
 from striate.analysis.geometry.participant import analyse_geometry
 from striate.analysis.glm import GlmResult, fit_plan
 from striate.analysis.jobs import Job, open_job
-from striate.analysis.occlusion import decode_patch, patch_section, read_areas
+from striate.analysis.occlusion import context_section, decode_patch, find_patch, patch_section, read_areas
 from striate.analysis.options import GlmOptions
 from striate.analysis.plans import plan_fit
 from striate.analysis.preprocessing.preprocess import preprocess
@@ -121,12 +121,15 @@ class Task:
     def _occlusion(self, job: Job, fit: GlmResult) -> None:
         study, summary = self.study, self.summary
         areas = read_areas(study, summary, job.scans[0].header)
-        patch = decode_patch(study, summary, fit, fit.layout, areas, self.tell) if areas else None
-        self._describe(fit, areas, patch)
+        patch = find_patch(study, summary, fit.layout, areas) if areas else None
+        self._describe(fit, areas, patch.selected if patch else None)
+        if not patch:
+            return
+        decode_patch(study, summary, fit, patch, areas, self.tell)
+        summary.sections["patch"] = patch_section(study, summary, fit, patch, areas)
         if summary.decoding:
             summary.add_figure(study, "decoding", decoding_figure(summary.decoding))
-        if patch is not None:
-            summary.sections["patch"] = patch_section(study, summary, fit, areas)
+            summary.sections["context"] = context_section(study, summary, fit, patch, areas, self.tell)
 
     def _describe(self, fit: GlmResult, areas: dict[str, Flags], patch: Flags | None) -> None:
         self.summary.quality, by_topic = describe(fit, areas, patch)

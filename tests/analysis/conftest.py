@@ -1,6 +1,7 @@
 import shutil
 
 import pytest
+from matplotlib.figure import Figure
 
 from striate.analysis.betas import read_betas
 from striate.analysis.glm import fit_glm
@@ -17,6 +18,12 @@ n_sequences = 2
 [mapping]
 n_sequences = 2
 """
+
+
+@pytest.fixture
+def undrawn(monkeypatch):
+    """Figures are made but not rendered, which takes half of an analysis's time."""
+    monkeypatch.setattr(Figure, "savefig", lambda figure, path, **options: path.write_bytes(b"figure"))
 
 
 @pytest.fixture
@@ -39,7 +46,9 @@ def fit(tmp_path):
 def simulated_once(tmp_path_factory):
     study = init_study(tmp_path_factory.mktemp("simulated") / "study")
     (study.protocols / "short.toml").write_text(SHORT)
-    study.settings_file.write_text('[analysis]\npermutations = 99\nclassifiers = ["lda"]\n')
+    study.settings_file.write_text(
+        '[analysis]\npermutations = 99\nclassifiers = ["lda"]\n[decoding]\nsizes = [10, 30]\nn_subsets = 4\n'
+    )
     for _ in range(3):
         run_protocol("short", study.root, "01", emulate=True, headless=True, tell=len)
     simulate(study.root, context_psc=0.6)

@@ -13,7 +13,7 @@ from scipy.stats import f, ttest_rel
 from striate.analysis.betas import read_betas
 from striate.analysis.expressions import parse_contrast
 from striate.analysis.glm import fit_glm
-from striate.analysis.occlusion import decode_patch, patch_section, read_areas
+from striate.analysis.occlusion import decode_patch, find_patch, patch_section, read_areas
 from striate.analysis.regions import section
 from striate.analysis.regions.floc import floc_contrasts
 from striate.analysis.regions.participant import Participant
@@ -202,10 +202,11 @@ def analyse_patch(study, **options):
     scenes, summary = fit(study, "scenes", **options), Summary(sub="01", task="scenes")
     image = Participant(study, "01", len).image
     areas = read_areas(study, summary, image)
-    patch = decode_patch(study, summary, scenes, image.grid, areas, len)
-    found = patch_section(study, summary, scenes, areas)
+    patch = find_patch(study, summary, image.grid, areas)
+    decode_patch(study, summary, scenes, patch, areas, len)
+    found = patch_section(study, summary, scenes, patch, areas)
     table = pd.read_csv(summary.folder(study) / found.files[0], sep="\t", index_col="area")
-    return summary, patch, table, read_regions(study, "01", image.grid, image.path)
+    return summary, patch.selected, table, read_regions(study, "01", image.grid, image.path)
 
 
 def under_occluder(study):

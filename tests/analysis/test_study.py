@@ -60,7 +60,10 @@ def test_the_patch_lies_under_the_occluder_and_holds_the_planted_context(simulat
         topic in page for topic in ("Motion and noise", "Temporal SNR", "split-half r", "Head motion was")
     )
     assert "not shrunk, because the design keeps some conditions apart" in page
-    assert [link[:22] for link in re.findall(r'src="([^"]*)"', page)] == ["data:image/png;base64,"] * 7
+    pictures = re.findall(r'src="([^"]*)"', page)
+    assert {link[:27] for link in pictures} == {"data:image/png;base64,iVBOR"}
+    assert len(pictures) == len(list(summary.folder(simulated).glob("figures/*.png")))
+    assert list(summary.sections) == ["patch", "context", "gaze"]
     for path in simulated.derivatives.rglob("*.*"):
         assert str(simulated.root.parent).encode() not in path.read_bytes()
 
@@ -83,6 +86,7 @@ def test_trials_with_a_fixation_break_are_also_left_out(simulated, tmp_path):
     assert {name: result.n_trials for name, result in report.steady_fixation.items()} == {"full": 15}
 
 
+@pytest.mark.usefixtures("undrawn")
 def test_a_planted_logging_fault_is_flagged_in_the_report(simulated):
     simulate(simulated.root, lag_s=-6)
     result = analyze(simulated.root)
@@ -156,6 +160,7 @@ def test_an_image_simulated_from_an_earlier_attempt_is_refused(simulated, tmp_pa
         fitted(simulated, tmp_path)
 
 
+@pytest.mark.usefixtures("undrawn")
 def test_outdated_results_go_and_the_labs_own_files_stay(simulated):
     (summary,) = analyze(simulated.root).summaries
     (own := summary.file(simulated, "label-LO_decoding.json")).write_text("{}")
@@ -169,12 +174,13 @@ def test_outdated_results_go_and_the_labs_own_files_stay(simulated):
     assert "run-01 is left out" in page
 
 
+@pytest.mark.usefixtures("undrawn")
 def test_one_participants_bad_file_stops_only_that_participant(simulated):
     for path in (simulated.root / "sub-01" / "func").iterdir():
         (folder := simulated.root / "sub-00" / "func").mkdir(parents=True, exist_ok=True)
         shutil.copy(path, folder / path.name.replace("sub-01", "sub-00"))
     next(folder.glob("*run-03_bold.nii.gz")).write_bytes(b"")
-    shutil.rmtree(simulated.derivatives / "regions")
+    shutil.rmtree(simulated.derivatives)
     result = analyze(simulated.root)
     (failure,) = result.failures
     assert failure.startswith("sub-00/func/sub-00_task-short_run-03_bold.nii.gz is cut short")
@@ -187,7 +193,7 @@ def test_one_participants_bad_file_stops_only_that_participant(simulated):
 
 def test_names_stay_text_in_the_report_and_its_figures(simulated):
     for path in simulated.root.glob("sub-01/func/*_events.*"):
-        path.write_text(path.read_text().replace("coffee", "<script>$x^^$"))
+        path.write_text(re.sub(r"coffee(?!\.png)", "<script>$x^^$", path.read_text()))
     change_log(simulated, warnings=["<script>alert(1)</script>"])
     result = analyze(simulated.root)
     page = result.report.read_text("utf-8")
@@ -196,6 +202,7 @@ def test_names_stay_text_in_the_report_and_its_figures(simulated):
     assert "&lt;script&gt;alert(1)" in page
 
 
+@pytest.mark.usefixtures("undrawn")
 def test_logs_alone_give_a_report_that_names_interrupted_runs(simulated):
     for path in simulated.root.glob("sub-01/func/*_bold.*"):
         path.unlink()
@@ -219,12 +226,14 @@ def test_lone_voxels_and_those_that_see_the_surround_stay_out_of_the_patch():
     assert patch.prefers_target.sum() == 3
 
 
+@pytest.mark.usefixtures("undrawn")
 def test_a_visit_on_another_grid_is_brought_onto_the_first(simulated):
     change_image(simulated, lambda values: np.pad(values, ((0, 3), (0, 2), (0, 0), (0, 0)), "edge"))
     (summary,) = analyze(simulated.root).summaries
     assert summary.decoding["V1+V2"][0].sets["occluded"].accuracy > 0.7
 
 
+@pytest.mark.usefixtures("undrawn")
 def test_raw_images_are_corrected_unless_the_study_says_that_they_are(simulated):
     change_image(simulated, lambda values: np.roll(values, 1, axis=0))
     (moved,) = analyze(simulated.root).summaries

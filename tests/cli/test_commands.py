@@ -8,6 +8,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from support.studies import bids_errors
@@ -45,6 +46,22 @@ def test_the_demo_makes_a_valid_study_and_a_report_with_screenshots(tmp_path):
     assert 'alt="The screen during coffee_occluded"' in report.read_text("utf-8")
     (decoding,) = study.glob("derivatives/striate/sub-01/*V1V2_desc-lda_decoding.json")
     assert json.loads(decoding.read_text())["p"] < 0.01
+
+    folder = study / "derivatives" / "striate" / "sub-01"
+    found = {
+        topic: section
+        for path in folder.glob("*summary.json")
+        for topic, section in json.loads(path.read_text())["sections"].items()
+    }
+    assert set(found) == {"regions", "prf", "patch", "context", "encoding", "geometry", "behaviour", "gaze"}
+    page = report.read_text("utf-8")
+    assert all(section["files"] and section["title"] in page for section in found.values())
+    assert 'base64,"' not in page
+    regions = pd.read_csv(study / "derivatives/regions/sub-01/sub-01_regions.tsv", sep="\t")
+    assert set(regions.status) == {"ok"}
+    assert len(regions) == 18
+    for path in study.glob("derivatives/**/*.*"):
+        assert tmp_path.name.encode() not in path.read_bytes(), path
 
     tasks = {path.name.split("_")[1] for path in study.glob("sub-01/*/*_events.tsv")}
     assert tasks >= {
