@@ -12,7 +12,7 @@ from striate.analysis.gaze.recording import Message
 from striate.protocols.errors import StriateError
 from striate.protocols.geometry import Floats
 from striate.protocols.schedule import BREAK, STIMULUS_TRACK, TASK_TRACK
-from striate.protocols.tables import MISSING, numbers, read_table
+from striate.protocols.tables import MISSING, column_name, numbers, read_table
 
 TOLERANCE_S = 0.05
 _SEARCH_S = 0.25
@@ -61,16 +61,19 @@ def _examples(messages: list[Message]) -> str:
     return f"Its commonest start with: {', '.join(starts.index[:8])}." if messages else "It has none at all."
 
 
-def align(messages: list[Message], events: Path, path: Path, start: str | None = None) -> Alignment:
+def align(
+    messages: list[Message], events: Path, path: Path, start: str | None = None, column: str = "trial_type"
+) -> Alignment:
     """Fit offset and drift between the messages of the file `path` and the rows of `events`.
 
     The messages are striate's own; or those that begin with `start`, one at each trial's onset; or those
     that have a trial type as a word. striate's also mark task targets and presses, which tell apart runs
-    that show the same things at the same times.
+    that show the same things at the same times. `column` stands in for a missing `trial_type`.
     """
     table = read_table(events, ["onset"], ["trial_type"])
     table = table.assign(onset=numbers(table, "onset", events)).dropna(subset="onset")
-    types = table.trial_type.tolist() if "trial_type" in table else [MISSING] * len(table)
+    column = "trial_type" if "trial_type" in table else column_name(column)
+    types = table[column].tolist() if column in table else [MISSING] * len(table)
     if start is not None:
         sent: Marks = {(_TRIALS, ""): [own.time_s for own in messages if own.text.startswith(start)]}
         logged: Marks = {(_TRIALS, ""): table.onset.tolist()}

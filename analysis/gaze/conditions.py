@@ -143,7 +143,7 @@ def compare_conditions(units: pd.DataFrame, sets: Mapping[str, Sequence[str]], n
 
 def verdict(tests: pd.DataFrame) -> str:
     if tests.empty:
-        return "There are no repeated conditions to compare."
+        return "There are no repeated conditions with gaze to compare."
     if (found := tests[tests.p_holm < ALPHA]).empty:
         return f"No difference between conditions was found (least corrected p = {tests.p_holm.min():.2g})."
     measures = " and ".join(words for measure, words in MEASURES.items() if measure in set(found.measure))

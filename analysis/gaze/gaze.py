@@ -15,6 +15,7 @@ from striate.analysis.gaze.results import counts, write_results
 from striate.analysis.gaze.runs import Shown, measure_run
 from striate.analysis.gaze.screens import View, choose_view, given_view, logged_view
 from striate.analysis.sections import Section
+from striate.analysis.trials import Trials
 from striate.protocols.analyses.gaze import GazeSettings
 from striate.protocols.errors import StriateError
 from striate.protocols.settings import validate
@@ -64,8 +65,13 @@ def analyse_file(
         _check_same_run(path, table)
     elif table:
         messages = recording.messages
-        fit = align(messages, table, path, message) if zero is None else from_zero(messages, zero, path)
+        if zero is None:
+            fit = align(messages, table, path, message, condition_column)
+        else:
+            fit = from_zero(messages, zero, path)
         recording = _on_run_clock(recording, fit)
+    if table and shown:
+        _check_overlap(recording, shown.trials, path, table)
     view = choose_view(recording, views, path)
     if opened and opened.rig.emulated and view.source == views[-1].source and not recording.emulated:
         recording.warnings.append(
@@ -89,6 +95,16 @@ def _check_same_run(path: Path, events: Path) -> None:
     attempts = {pairs["attempt"] for pairs in (own, other) if "attempt" in pairs}
     if "sub" in own and "sub" in other and (in_order(own) != in_order(other) or len(attempts) > 1):
         raise StriateError(f"{path} is not of the run in {events}. Leave out --events to use its own.")
+
+
+def _check_overlap(recording: Recording, trials: Trials, path: Path, events: Path) -> None:
+    first_s, last_s = recording.time_s[[0, -1]]
+    if not ((trials.onset_s <= last_s) & (trials.onset_s + trials.duration_s >= first_s)).any():
+        raise StriateError(
+            f"{path} runs from {first_s:.1f} to {last_s:.1f} s on the run's clock, but the onsets of "
+            f"{events} from {trials.onset_s[0]:.1f} to {trials.onset_s[-1]:.1f}. "
+            "Check time zero, and that they are seconds."
+        )
 
 
 def _on_run_clock(recording: Recording, fit: Alignment) -> Recording:

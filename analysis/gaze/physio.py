@@ -15,6 +15,7 @@ from striate.protocols.geometry import Floats
 from striate.protocols.settings import validate
 
 ENDING = "_physio.tsv.gz"
+_MAX_SLIP_S = 0.05
 _COLUMNS = ("timestamp", "x_coordinate", "y_coordinate")
 
 
@@ -75,4 +76,20 @@ def _read_eye(path: Path) -> tuple[_Sidecar, Floats]:
     check_format(sidecar.StriateFormatVersion, source)
     if missing := [name for name in _COLUMNS if name not in sidecar.Columns]:
         raise StriateError(f"{source}: Columns lacks {missing[0]!r}. Give a recording of gaze.")
-    return sidecar, sample_columns(read_bytes(path), [sidecar.Columns.index(own) for own in _COLUMNS], path)
+    values = sample_columns(read_bytes(path), [sidecar.Columns.index(own) for own in _COLUMNS], path)
+    _check_regular(values[:, 0], sidecar.SamplingFrequency, path)
+    return sidecar, values
+
+
+def _check_regular(stamps: Floats, sampling_hz: float, path: Path) -> None:
+    """Rows are timed by their number, so a pause that has none would shift all that follows it."""
+    rows = np.flatnonzero(~np.isnan(stamps))
+    if len(rows) < 2 or not (span := np.ptp(stamps[rows])):
+        return
+    expected = rows[0] + (stamps[rows] - stamps[rows[0]]) * np.ptp(rows) / span  # in any unit of time
+    if abs(expected - rows).max() > max(_MAX_SLIP_S * sampling_hz, 1):
+        at = abs(np.diff(expected - rows)).argmax()
+        raise StriateError(
+            f"{path}: timestamp jumps from {stamps[rows[at]]:.10g} to {stamps[rows[at + 1]]:.10g} at line "
+            f"{rows[at + 1] + 1:,}. Fill pauses with rows of n/a, or give the tracker's own file."
+        )

@@ -94,6 +94,14 @@ def group_gaze(study: Study, stems_and_folders: Sequence[tuple[Path, str]], out:
             f"Gaze differs between conditions within {', '.join(differing)}. The group's tests see only "
             "shifts that participants share."
         )
+    if outdated := [
+        own
+        for own, (summary, _) in found.items()
+        if summary.settings.model_copy(update={"permutations": settings.permutations}) != settings
+    ]:
+        section.warnings.append(
+            f"The gaze of {', '.join(outdated)} was measured with other settings. Analyse them again."
+        )
     if n_unshared := everyone.trial_type.nunique() - len(means):
         section.warnings.append(f"{n_unshared} conditions are left out, as not everyone has gaze in them.")
     tables = {"conditions": means.reset_index(), "tests": tests, "participants": everyone}

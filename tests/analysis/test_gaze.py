@@ -149,10 +149,12 @@ def test_offset_and_drift_are_recovered_when_messages_are_missing(logged, zero_s
     assert fit.drift_ppm == pytest.approx(ppm, abs=0.01)
 
 
-def test_other_programs_messages_are_matched_by_trial_type_or_by_their_start(logged):
+def test_other_programs_messages_are_matched_by_trial_type_or_by_their_start(logged, tmp_path):
     path, table = logged
     named = [Message(500 + onset, f"show {name}") for _, onset, name in table.itertuples()]
     assert align(named, path, "a.asc").zero_s == pytest.approx(500)
+    table.rename(columns={"trial_type": "Kind"}).to_csv(tmp_path / "own.csv", index=False)
+    assert align(named, tmp_path / "own.csv", "a.asc", column="Kind").zero_s == pytest.approx(500)
     plain = [Message(own.time_s, "SYNCTIME") for own in named]
     assert align(plain, path, "a.asc", "SYNC").zero_s == pytest.approx(500)
     with pytest.raises(StriateError, match=r"--message.*SYNCTIME"):

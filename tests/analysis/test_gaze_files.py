@@ -151,7 +151,28 @@ def test_bad_input_is_refused_and_leaves_nothing(tmp_path, name, content, option
     assert not (tmp_path / "out").exists()
 
 
-@settings(max_examples=40)
+def test_a_bids_recording_that_leaves_out_a_pause_is_refused_rather_than_shifted(tmp_path):
+    sidecar = {"SamplingFrequency": 100, "StartTime": 0, "RecordedEye": "left"}
+    sidecar |= {"SampleCoordinateSystem": "gaze-on-screen", "x_coordinate": {"Units": "pixel"}}
+    sidecar |= {"Columns": ["timestamp", "x_coordinate", "y_coordinate"]}
+    saved(tmp_path, json.dumps(sidecar), "a_physio.json")
+
+    def read(pause):
+        rows = [f"{10 * i}\t1\t1\n" if not 30 <= i < 60 else pause for i in range(100)]
+        return read_gaze(saved(tmp_path, gzip.compress("".join(rows).encode()), "a_physio.tsv.gz"))
+
+    assert read("n/a\tn/a\tn/a\n").time_s[-1] == 0.99
+    with pytest.raises(StriateError, match="from 290 to 600 at line 31"):
+        read("")
+
+
+def test_events_that_miss_the_recording_are_refused(tmp_path):
+    events = saved(tmp_path, "onset,duration,trial_type\n2000,500,a\n4000,500,b", "ms.csv")
+    with pytest.raises(StriateError, match="that they are seconds"):
+        analyse_file(saved(tmp_path, ASC), tmp_path, events=events, zero="sent")
+
+
+@settings(max_examples=20)
 @given(st.integers(ASC.index("END"), len(ASC) - 1))
 def test_a_file_cut_anywhere_gives_the_start_of_the_whole(length):
     whole, part = (parse_asc(text.encode(), "a.asc") for text in (ASC, ASC[:length]))

@@ -61,7 +61,8 @@ def test_the_emulated_glances_are_the_movements_and_only_runs_that_count_are_use
     assert all((out / name).is_file() for name in section.files)
 
 
-def test_messages_put_gaze_where_the_journal_does(study, analysed, tmp_path):
+def test_messages_put_gaze_where_the_journal_does(study, analysed, tmp_path, monkeypatch):
+    monkeypatch.setattr("striate.analysis.sections.save_figure", lambda *_: None)  # it takes most of the time
     attempt = study.attempts()[0]
     analyse_file(attempt.tracker_file(True), tmp_path, events=attempt.folder / "events.tsv")
     fit = json.loads((tmp_path / "gaze.json").read_text())["alignment"]
@@ -87,10 +88,9 @@ def test_presses_tell_apart_runs_that_showed_the_same(study, tmp_path):
         analyse_file(attempt.tracker_file(True), tmp_path, events=tmp_path / "events.tsv")
 
 
-def test_a_run_without_a_tracker_has_no_section(tmp_path):
-    study = make_study(tmp_path / "study", {"emulation": {"gaze_hz": 0}})
-    rehearse(study)
-    assert analyse_gaze(study, find_runs(study.root)["01", "short"], tmp_path, "sub-01") is None
+def test_runs_without_a_tracker_have_no_section(study, tmp_path):
+    root = shutil.copytree(study.root, tmp_path / "study", ignore=shutil.ignore_patterns("*_physio.*"))
+    assert analyse_gaze(Study(root), find_runs(root)["01", "short"], tmp_path, "sub-01") is None
 
 
 def test_the_group_finds_a_shift_that_all_share(study, analysed, tmp_path):
@@ -101,6 +101,8 @@ def test_the_group_finds_a_shift_that_all_share(study, analysed, tmp_path):
         means[["x_deg", "y_deg", "movements_per_min"]] = rng.normal(rng.random(3), 0.1, (len(means), 3))
         means["y_deg"] += 0.5 * (means.trial_type == "coffee_occluded")
         means.to_csv(tmp_path / f"{stem}_gaze_conditions.tsv", sep="\t", index=False)
+    older = json.loads((tmp_path / "sub-7_gaze.json").read_text()) | {"settings": {"radius_deg": 1}}
+    (tmp_path / "sub-7_gaze.json").write_text(json.dumps(older))
     section = group_gaze(Study(study.root), [*members, (tmp_path, "untracked")], tmp_path, "group")
     found = table(tmp_path / "group_gaze_tests.tsv").query("p_holm < 0.05")
     assert found[["conditions", "measure", "df"]].to_numpy().tolist() == [
@@ -108,6 +110,7 @@ def test_the_group_finds_a_shift_that_all_share(study, analysed, tmp_path):
         ["occluded", "y_deg", "2, 14"],
     ]
     assert "8 participants. Conditions differ in vertical position" in section.headline
+    assert "The gaze of sub-7 was measured with other settings" in section.warnings[-1]
     assert not group_gaze(study, members[:1], tmp_path, "alone").files
 
     real = json.loads((tmp_path / "sub-0_gaze.json").read_text()) | {"emulated": False}
