@@ -6,8 +6,8 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from scipy.special import stdtr
 
+from striate.analysis.context.inference import t_test
 from striate.analysis.geometry.distances import mean_present, triangle
 from striate.analysis.geometry.lineups import some
 from striate.analysis.geometry.measures import AGAINST_CONTROL, GROUP_BIASED, IDENTITY, TESTED
@@ -59,6 +59,7 @@ def combine_geometry(results: Sequence[Path | str], out: Path | str, stem: str =
         raise StriateError("No participant has a measured region. Check their regions.")
     sources = list(dict.fromkeys(source for own in people.values() for source in own.sources))
     report = Report(out, stem, f"{len(people)} participants", first.simulated)
+    report.section.headline += f"{len(people)} participants. "
     how = {
         "format_version": FORMAT_VERSION,
         "participants": list(people),
@@ -95,7 +96,7 @@ def _read_all(results: Sequence[Path | str]) -> dict[str, Geometry]:
                 if given.is_dir():
                     continue
                 raise StriateError(f"{path} is the result of a network, not of a participant. Leave it out.")
-            if (name := f"sub-{own.sub}" if own.sub else own.name) in people:
+            if (name := own.label) in people:
                 raise StriateError(
                     f"{people[name][0]} and {path} are both of {name}. Give each participant once."
                 )
@@ -119,20 +120,19 @@ def _read_all(results: Sequence[Path | str]) -> dict[str, Geometry]:
 
 def _t_test(values: Floats) -> tuple[float, float]:
     """t against 0 and its upper tail, of the values that are known. NaN unless they differ."""
-    values = values[~np.isnan(values)]
-    if len(values) < 2 or np.ptp(values) < 1e-12:
-        return np.nan, np.nan
-    t = values.mean() / values.std(ddof=1) * np.sqrt(len(values))
-    return t, stdtr(len(values) - 1, -t)
+    found = t_test(values[~np.isnan(values)], 0, tails=1)
+    return found["t"], found["p"]
 
 
 def _across(each: pd.DataFrame) -> pd.DataFrame:
-    rows, biased = [], set(each[_uneven(each)][["source", "synths"]].itertuples(index=False))
+    rows, biased = [], _biased(each)
     for (source, synths, measure, category), own in each.groupby(KEYS, sort=False):
         value, control, chance = (own[name].to_numpy() for name in ("value", "control", "chance"))
         by_chance, by_control = _t_test(value - chance), _t_test(value - control)
+        if (source, synths, measure) in biased:
+            by_chance = by_control = np.nan, np.nan
         t, p = by_control if measure in AGAINST_CONTROL else by_chance
-        if measure not in TESTED or (measure in GROUP_BIASED and (source, synths) in biased):
+        if measure not in TESTED:
             t = p = np.nan
         summary = own.value.mean(), own.value.sem(), own.value.count(), chance[0], own.control.mean()
         rows.append((source, synths, measure, category, *summary, t, p, by_chance[1], by_control[1]))
@@ -145,16 +145,28 @@ def _uneven(each: pd.DataFrame) -> "pd.Series[bool]":
     return pd.Series(unequal_noise(each.value.where(each.measure == "noise_ratio"), each.se), each.index)
 
 
+def _biased(each: pd.DataFrame) -> set[tuple[str, str, str]]:
+    """The source, synths and measure of the scores that unequal noise leaves untestable."""
+    uneven = each[_uneven(each)]
+    return {
+        (source, synths, measure)
+        for source, synths in zip(uneven.source, uneven.synths, strict=True)
+        for measure in GROUP_BIASED
+    }
+
+
 def _differences(each: pd.DataFrame) -> pd.DataFrame:
     """Each pair of regions on each measure, less its control where only that tests it."""
     tested, rows = each[each.measure.isin(TESTED) & (each.category == MISSING)], []
     tested = tested.assign(value=tested.value - tested.control.where(tested.measure.isin(IDENTITY), 0))
+    biased = _biased(each)
     for (synths, measure), own in tested.groupby(["synths", "measure"], sort=False):
         wide = own.pivot(index="participant", columns="source", values="value")
         values = {source: wide[source].to_numpy() for source in own.source.unique()}
         for one, other in combinations(values, 2):
             gaps = values[one] - values[other]
-            t, p = _t_test(gaps)
+            untestable = any((source, synths, measure) in biased for source in (one, other))
+            t, p = (np.nan, np.nan) if untestable else _t_test(gaps)
             n_both = np.sum(~np.isnan(gaps))
             rows.append(
                 (one, other, synths, measure, float(mean_present(gaps)), n_both, t, 2 * min(p, 1 - p))

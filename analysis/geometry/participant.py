@@ -61,6 +61,8 @@ def measure_geometry(
     """
     conditions, source = Path(conditions), catalogue_file(images)
     chosen = validate(GeometrySettings, settings, "The options")
+    if betas and chosen.hold_out != "trials":
+        raise StriateError("--betas serves only --hold-out trials. Give both, or neither.")
     rows = narrow(read_images(source), source, {"set": synth_set, "layer": synth_layer, "grid": grid})
     data, masks = read_betas(conditions), {}
     for name, path in (regions if isinstance(regions, Mapping) else _named(regions)).items():

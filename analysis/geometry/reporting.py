@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from scipy.stats import false_discovery_control
 
 from striate.analysis.geometry.figures import scores_figure, triangles_figure
 from striate.analysis.geometry.lineups import Lineup, some
@@ -18,9 +19,11 @@ from striate.protocols.tables import MISSING, write_table
 
 TITLE = "Representational geometry"
 ALPHA = 0.05
+_ENDINGS = (".tsv", ".png", ".svg", ".h5", ".json")
 _TRIANGLES = (
     "Pearson distances as triangles, with the natural image at the bottom. Bold: the mean distances. "
-    "Where there are grey discs, each is as wide as the distance between two halves of one image's runs."
+    "Where there are grey discs, each is as wide as the distance between two halves of one image's runs; "
+    "those hold half as much data as the sides, so noise counts for more in them."
 )
 
 
@@ -30,7 +33,7 @@ class Report:
     def __init__(self, out: Path, stem: str, name: str, simulated: bool) -> None:
         self.out, self.stem, self.simulated = out, stem, simulated
         self.name = name + " (simulated)" * simulated
-        self.section = Section(title=TITLE)
+        self.section = Section(title=TITLE, headline="Simulated data. " * simulated)
 
     def add_json(self, path: Path, content: Mapping[str, object]) -> None:
         write_json(path, content)
@@ -72,8 +75,9 @@ class Report:
             figure = triangles_figure(triangles[triangles.synths == synths], clouds, sources, title)
             self.section.add_figure(self.out, f"{self.stem}_geometry-triangles{ending}", figure, _TRIANGLES)
             self._add_short_tables(own, sources, note)
-            headlines.append(f"{title}: {_headline(own)}")
-        self.section.headline = " ".join(headlines)
+            text = f"with {synths} synths, " * several + _headline(own)
+            headlines.append(text[0].upper() + text[1:])
+        self.section.headline += " ".join(headlines)
 
     def _add_short_tables(self, scores: pd.DataFrame, sources: Sequence[str], note: str) -> None:
         cells = scores.assign(text=[_cell(*row) for row in scores[["value", "control", "q"]].to_numpy()])
@@ -113,8 +117,21 @@ def _headline(scores: pd.DataFrame) -> str:
 
 def false_discovery_rates(p: "pd.Series[float]") -> "pd.Series[float]":
     """Benjamini and Hochberg's q among the values that are not NaN."""
-    ranked = p.dropna().sort_values(ascending=False)
-    return (ranked * len(ranked) / np.arange(len(ranked), 0, -1)).cummin().reindex(p.index)
+    known = p.dropna().astype(float)
+    return pd.Series(false_discovery_control(known), known.index).reindex(p.index)
+
+
+def _too_few_permutations(made: Geometry) -> list[str]:
+    """p is at least 1 / (n + 1), so the q of a source that alone has an effect may never reach `ALPHA`."""
+    scores, n = made.scores(), made.settings.svm_permutations
+    svm = scores[(scores.measure.map(ANALYSES) == "svm") & (scores.category == MISSING)]
+    q = svm.groupby(KEYS[1:]).p.transform(false_discovery_rates)
+    if (capped := svm.source[(svm.p <= 1 / (n + 1)) & (q >= ALPHA)]).empty:
+        return []
+    return [
+        f"The classifier beat all {n:,} permutations in {some(list(capped.unique()))}, but they are too few "
+        f"for q < {ALPHA}. Set svm_permutations to {round(svm.source.nunique() / ALPHA):,} or more."
+    ]
 
 
 def report_geometry(
@@ -131,7 +148,8 @@ def report_geometry(
             f"{len(broken)} of {len(triangles)} sets of Pearson distances make no triangle and are not "
             f"drawn, in {some(list(broken.source.unique()))}."
         )
-    report = Report(out, stem, made.name, made.simulated)
+    made.warnings += _too_few_permutations(made)
+    report = Report(out, stem, made.label, made.simulated)
     report.section.warnings = made.warnings
     report.add_json(geometry_file(out, stem), made.model_dump())
     if measured:
@@ -147,7 +165,7 @@ def report_geometry(
             "classes", pd.DataFrame(rows, columns=["source", "synths", "class", "measure", "value"])
         )
     else:
-        report.section.headline = f"{report.name}: nothing could be measured."
+        report.section.headline += "Nothing could be measured."
     return report.section
 
 
@@ -155,11 +173,6 @@ def remove_outdated(section: Section, out: Path, stem: str) -> None:
     """An earlier result's files may contradict this one's."""
     for folder in (out, out / "figures"):
         for path in folder.iterdir() if folder.is_dir() else ():
-            ours = path.name.startswith(f"{stem}_geometry-") and path.suffix in (
-                ".tsv",
-                ".png",
-                ".svg",
-                ".h5",
-            )
+            ours = path.name.startswith(f"{stem}_geometry-") and path.suffix in _ENDINGS
             if ours and path.relative_to(out).as_posix() not in section.files:
                 path.unlink()

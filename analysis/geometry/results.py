@@ -55,6 +55,10 @@ class Geometry(BaseModel):
     warnings: list[str] = []
     software: dict[str, str]
 
+    @property
+    def label(self) -> str:
+        return f"sub-{self.sub}" if self.sub else self.name
+
     def scores(self) -> pd.DataFrame:
         """A row for each of `KEYS`, with the fields of `Score`."""
         rows = [
@@ -87,7 +91,8 @@ def patterns_file(out: Path, stem: str) -> Path:
 
 
 def read_geometry(path: Path) -> Geometry:
-    values = read_json(path)
+    if "sources" not in (values := read_json(path)):
+        raise StriateError(f"{path} holds no geometry. Give a _geometry.json that striate geometry wrote.")
     check_format(values.get("format_version", FORMAT_VERSION), path)
     return validate(Geometry, values, path)
 

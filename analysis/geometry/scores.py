@@ -8,6 +8,7 @@ import numpy as np
 from pydantic import BaseModel
 from scipy.special import stdtrit
 
+from striate.analysis.classifying.points import p_value
 from striate.analysis.geometry.distances import mean_present, odd_distances, selectivity, triangle
 from striate.analysis.geometry.lineups import Lineup
 from striate.analysis.trials import Integers
@@ -68,10 +69,13 @@ class Measured:
             return
         tested = {}
         if null is not None and null.size:
-            # Rounded, so that ties count as ties.
-            beaten = np.sum(null >= known.mean() - 1e-9 * np.abs(known).max())
+            scale = np.abs(known).max() or 1  # so that what counts as a tie does not depend on the units
             low, high = np.quantile(null, [0.025, 0.975])
-            tested = {"null_low": low, "null_high": high, "p": (beaten + 1) / (len(null) + 1)}
+            tested = {
+                "null_low": low,
+                "null_high": high,
+                "p": float(p_value(known.mean() / scale, null / scale)),
+            }
         self.scores[measure] = Score(
             value=known.mean(),
             se=standard_error(known),

@@ -1,5 +1,6 @@
 """The geometry of participants, networks and groups, from files to tables."""
 
+import json
 import shutil
 from types import SimpleNamespace
 
@@ -97,7 +98,7 @@ def table(out, name):
 
 def test_a_study_gives_tables_figures_and_patterns_and_names_its_small_regions(texture, tmp_path):
     section = analysed(texture, tmp_path, without=[0])
-    assert "(simulated)" in section.headline
+    assert section.headline.startswith("Simulated data. Classes are")
     assert (
         "apart in LO, VVC (2 of 3); natural images stand out from their synths in VVC (" in section.headline
     )
@@ -123,10 +124,16 @@ def test_a_study_gives_tables_figures_and_patterns_and_names_its_small_regions(t
     assert not list(tmp_path.rglob("*geometry*"))
 
 
+def test_too_few_permutations_for_the_false_discovery_rate_are_named(texture, tmp_path, undrawn):
+    fit = write_fit(tmp_path / "a_conditions.h5", texture)
+    section = measure_geometry(fit, texture.images, tmp_path, n_splits=1, svm_permutations=5)
+    assert "Set svm_permutations to 20 or more" in section.warnings[-1]
+
+
 def test_without_regions_the_responsive_units_are_one(texture, tmp_path, undrawn):
     analysed(texture, tmp_path, regions={})
     assert 230 < read_geometry(tmp_path / "sub-01_geometry.json").sources["responsive"].n_units < 250
-    assert "nothing could be measured" in analysed(texture, tmp_path, regions={"V1": ROW > 2}).headline
+    assert "Nothing could be measured" in analysed(texture, tmp_path, regions={"V1": ROW > 2}).headline
     assert read_patterns(tmp_path, "sub-01") == {}
 
 
@@ -153,6 +160,7 @@ def test_the_command_takes_masks_and_records_the_papers_variants(texture, tmp_pa
         ({"betas": np.ones((180, 2)) * [0, np.nan]}, {}, "constant or has a NaN"),
         ({}, {"regions": ["V1.nii"]}, "does not say where its units lie"),
         ({}, {"hold_out": "trials"}, "Give --betas"),
+        ({}, {"betas": "trials.h5"}, "only --hold-out trials"),
         ({}, {"choose_on": "all"}, "choose_on is 'all'"),
         ({}, {"n_unit": 5}, "Did you mean 'n_units'"),
         ({}, {"synth_layer": "pool5"}, "no synths of the layer 'pool5'"),
@@ -213,6 +221,17 @@ def test_the_group_is_tested_from_stored_files_as_scipy_would(texture, tmp_path,
     ):
         assert (ours.t, ours.p) == pytest.approx(theirs, rel=0.002)
 
+    stored = json.loads((tmp_path / "sub-02_geometry.json").read_text())
+    stored["found"][1]["scores"]["noise_ratio"]["value"] = 3  # in VVC
+    (tmp_path / "sub-02_geometry.json").write_text(json.dumps(stored))
+    combine_geometry([tmp_path], tmp_path, "all")
+    for name, column in (("readouts", "source"), ("differences", "minus")):
+        own = table(tmp_path, f"all_geometry-{name}").query(f"{column} == 'VVC'").set_index("measure")
+        assert own.filter(regex="^p").loc["general"].isna().all()
+        assert own.p["cv_general"] < 0.05
+    group_geometry(texture.study, [(tmp_path, "sub-01")], tmp_path, "all")
+    assert not list(tmp_path.glob("all_*"))
+
     shutil.copy(tmp_path / "sub-01_geometry.json", tmp_path / "again_geometry.json")
     with pytest.raises(StriateError, match="both of sub-01"):
         combine_geometry([tmp_path], tmp_path)
@@ -224,11 +243,9 @@ def test_the_group_is_tested_from_stored_files_as_scipy_would(texture, tmp_path,
             combine_geometry([first, tmp_path / "b_geometry.json"], tmp_path)
 
 
-def test_false_discovery_rates_match_scipy_and_skip_untested_regions():
-    p = pd.Series([0.03, np.nan, 0.001, 0.04, 0.9, 0.03])
-    assert reporting.false_discovery_rates(p).drop(1).tolist() == pytest.approx(
-        stats.false_discovery_control(p.dropna())
-    )
+def test_false_discovery_rates_skip_untested_regions():
+    q = reporting.false_discovery_rates(pd.Series([0.04, np.nan, 0.01]))
+    np.testing.assert_allclose(q, [0.04, np.nan, 0.02])
 
 
 def test_a_network_is_measured_from_the_images_alone(texture, tmp_path, undrawn):
