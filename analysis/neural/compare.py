@@ -31,7 +31,7 @@ class Options(Settings):
 
 def read_matrices(path: Path, key: str | None = None) -> Floats:
     """(subjects, pairs), from a .npy file or an array of a .npz file. Sessions are averaged."""
-    known = keys(path)
+    known = [name for name in keys(path) if name != "names"]
     if key is None and len(known) > 1:
         raise StriateError(f"{path} holds several arrays. Name one with --key: {', '.join(known)}.")
     if key is not None and path.suffix == ".npy":
@@ -52,10 +52,16 @@ def read_matrices(path: Path, key: str | None = None) -> Floats:
     values = np.asarray(stored, float)
     if square:
         first, second = np.triu_indices(n, 1)
+        diagonal = values.diagonal(axis1=-2, axis2=-1)
         values, mirrored = values[..., first, second], values[..., second, first]
         if np.isfinite(values).all() and not np.allclose(values, mirrored, 1e-3, 1e-5 * abs(values).max()):
             raise StriateError(
                 f"{what} is not symmetric. Average it with its transpose, or give its upper triangle."
+            )
+        # Cross-validated distances of noise lie on both sides of their diagonal of 0.
+        if diagonal.any() and (diagonal.mean(axis=-1) > values.mean(axis=-1)).all():
+            raise StriateError(
+                f"{what} is highest on its diagonal, as similarities are. Give distances, such as 1 - r."
             )
     if not np.isfinite(values).all():
         raise StriateError(
@@ -128,6 +134,8 @@ def compare_geometry(
         raise StriateError(f"{path}: {unlike[0]} is not for {n} images, as {key} is. Leave it out.")
     if images is None and not others:
         raise StriateError("Give --images, or name another matrix with --versus.")
+    if images is None and choice and (choice.networks or choice.layers):
+        raise StriateError("--network and --layer need the images. Give --images.")
     layers = _layer_distances(Images.open(images), choice or Choice(), n, path, progress) if images else {}
     table = compare_matrices(layers | others, subjects, progress=progress, **options)
 
@@ -154,17 +162,14 @@ def compare_geometry(
 def _layer_distances(
     images: Images, choice: Choice, n: int, path: Path, progress: Advance
 ) -> dict[str, Floats]:
-    if images.n != n:
-        raise StriateError(
-            f"{path} is for {n:,} images, but {images.path} has {images.n:,}. Give the same, in order."
-        )
+    rows = images.rows_of(path, n)
     if not images.are_features and not choice.layers:
         choice = replace(choice, layers=["last_conv", "last_fc"])
     distances = {}
-    for recipe, features in images.features(choice, range(n), progress).items():
+    for recipe, features in images.features(choice, rows, progress).items():
         if not (varied := np.ptp(features, axis=1) > 0).all():
             raise StriateError(
-                f"{images.path}: {recipe.name} is constant for {images.label(int(varied.argmin()))}, "
+                f"{images.path}: {recipe.name} is constant for {images.label(rows[varied.argmin()])}, "
                 "so it has no Pearson distance. Leave out that layer."
             )
         distances[recipe.name] = similarity.pearson_distances(features)

@@ -101,6 +101,23 @@ class Images:
                 )
         return found
 
+    def rows_of(self, path: Path, n: int) -> list[int]:
+        """Which images the `n` of the file `path` are: by name if both have names, or else in order."""
+        names = read_names(path, n)
+        if names is None or self.names is None:
+            if n != self.n:
+                raise StriateError(
+                    f"{path} is for {n:,} images, but {self.path} has {self.n:,}. Give the same images in "
+                    "the same order (in responses, on the first axis), or name each in an array `names`."
+                )
+            return list(range(n))
+        places = {name: i for i, name in enumerate(self.names)}
+        if unknown := [name for name in names if name not in places]:
+            raise StriateError(
+                f"{path} names {unknown[0]!r}, which is not in {self.path}. Give file names only."
+            )
+        return [places[name] for name in names]
+
     def label(self, row: int) -> str:
         return self.names[row] if self.names else f"image {row}"
 

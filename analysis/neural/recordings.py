@@ -42,7 +42,7 @@ def read_recordings(path: Path, images: Images) -> Recordings:
         raise StriateError(
             f"{path} has {n:,} images and {n_sites:,} sites; the limits are {MAX_IMAGES:,} and {MAX_SITES:,}."
         )
-    rows, values = _rows(path, n, images), np.atleast_3d(stored).astype(float)
+    rows, values = images.rows_of(path, n), np.atleast_3d(stored).astype(float)
     counts = np.isfinite(values).sum(axis=2)
     if (bad := np.argwhere((counts == 0) & counts.any(axis=0) | np.isinf(values).any(axis=2))).size:
         raise StriateError(
@@ -62,20 +62,3 @@ def read_recordings(path: Path, images: Images) -> Recordings:
         labels = sources(images.path, [images.label(row) for row in rows]).tolist()
     groups = np.unique(labels or rows, return_inverse=True)[1]
     return Recordings(means, noise_ceiling(averages, np.arange(n))[0], sites, n_sites, rows, groups)
-
-
-def _rows(path: Path, n: int, images: Images) -> list[int]:
-    names = read_names(path, n)
-    if names is None or images.names is None:
-        if n != images.n:
-            raise StriateError(
-                f"{path} has {n:,} rows, but {images.path} has {images.n:,} images. Put the images on the "
-                "first axis, in their order, or name each row's file in an array `names`."
-            )
-        return list(range(n))
-    places = {name: i for i, name in enumerate(images.names)}
-    if unknown := [name for name in names if name not in places]:
-        raise StriateError(
-            f"{path} names {unknown[0]!r}, which is not in {images.path}. Give file names only."
-        )
-    return [places[name] for name in names]

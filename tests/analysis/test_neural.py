@@ -124,7 +124,7 @@ def test_simulated_neurons_are_recovered_and_predicted_for_new_images(tmp_path, 
 @pytest.mark.parametrize(
     ("spoil", "words"),
     [
-        (lambda f, r: (f, r.T), "12 rows, but .* 40 images"),
+        (lambda f, r: (f, r.T), "for 12 images, but .* has 40"),
         (
             lambda f, r: (f, np.where(np.eye(40, 12, -3), np.nan, r)),
             "site 0 has no finite response to image 3",
@@ -144,7 +144,8 @@ def test_bad_input_is_refused_and_leaves_nothing(tmp_path, spoil, words):
     assert not (tmp_path / "out").exists()
 
 
-def test_a_stored_model_puts_new_images_through_the_same_network(tmp_path):
+def test_a_stored_model_puts_new_images_through_the_same_network(tmp_path, monkeypatch):
+    monkeypatch.setattr("striate.analysis.sections.save_figure", lambda *_: None)
     timm = pytest.importorskip("timm")
     import torch
     from PIL import Image

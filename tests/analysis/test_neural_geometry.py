@@ -49,16 +49,15 @@ def test_human_and_monkey_it_correlate_as_published(shared_data):
     assert ((table.low < table.r) & (table.r < table.high)).all()
 
 
-def test_the_command_finds_the_layer_that_the_subjects_share(tmp_path):
+def test_the_command_finds_the_layer_that_the_subjects_share_and_matches_images_by_name(tmp_path):
     rng = np.random.default_rng(0)
     layers = {name: rng.normal(size=(30, 10)) for name in ("features", "other")}
-    subjects = [
-        squareform(pdist(layers["other"] + rng.normal(size=(30, 10)), "correlation")) for _ in range(3)
-    ]
-    np.save(tmp_path / "it.npy", subjects)
-    np.savez(tmp_path / "layers.npz", **layers)
+    names, order = np.arange(30).astype(str), rng.permutation(30)
+    subjects = [squareform(pdist(rng.normal(layers["other"])[order], "correlation")) for _ in range(3)]
+    np.savez(tmp_path / "it.npz", it=subjects, names=names[order])
+    np.savez(tmp_path / "layers.npz", names=names, **layers)
     options = ["--layer", "features", "--layer", "other", "--resamples", 200, "--out", tmp_path]
-    command = ["compare-rdm", tmp_path / "it.npy", "--images", tmp_path / "layers.npz", *options]
+    command = ["compare-rdm", tmp_path / "it.npz", "--images", tmp_path / "layers.npz", *options]
     assert "is other" in CliRunner().invoke(app, list(map(str, command)), catch_exceptions=False).output
     table = pd.read_csv(tmp_path / "rdm_comparison.tsv", sep="\t")
     assert ((table.low > 0) == (table.model == "other")).all()
@@ -72,6 +71,7 @@ def test_the_command_finds_the_layer_that_the_subjects_share(tmp_path):
         ({"a": np.arange(44)}, "upper triangle"),
         ({"a": np.arange(100).reshape(10, 10)}, "not symmetric"),
         ({"a": np.r_[np.nan, 1:45]}, "1 missing"),
+        ({"a": np.corrcoef(np.tri(10, 11))}, "as similarities are"),
         ({"a": np.ones(45)}, "all equal"),
         ({"a": np.arange(55)}, "for 11 images, but .* has 10"),
     ],
