@@ -37,6 +37,9 @@ _GRID = ((0.025, 0.035), (0.05, 0.04), (0.1, 0.06), (0.2, 0.1), (0.4, 0.2))
 _N_GUIDES = 300
 _CLEAR = 0.7
 """A guide's correlation is at least this share of the tenth best."""
+_FAR_DELAYS_S = (-7.0, -3.5, 3.5, 7.0)
+_FAR_RATIO, _FAR_EVIDENCE = 1.25, 15.0
+"""What a start at one of those must gain: as a ratio of R², and as a fall in cost."""
 _TRIAL_STEP = 0.1
 _DELAY_SD_S = 1.0
 _COMMON_WIDTH_SD = 0.1
@@ -55,7 +58,11 @@ class _Fitter:
         self.prior = _first_prior(stimulus.extent_deg, model.settings)
         self._make_grid(stimulus.extent_deg)
         if model.settings.hrf != "canonical":
-            self._learn_hrf(self.series(sample))
+            series = self.series(sample)
+            if delay_s := self._far_delay(series[:: len(series) // 2000 + 1], timings[0].tr_s):
+                self.prior.mean[DELAY] = delay_s
+                self._make_grid(stimulus.extent_deg)
+            self._learn_hrf(series)
             self._make_grid(stimulus.extent_deg)
 
     def series(self, cleaned: Sequence[Singles]) -> Singles:
@@ -77,6 +84,9 @@ class _Fitter:
     def _matches(self, series: Singles) -> Singles:
         return np.asarray(dct(series, norm="ortho").take(self._frequencies, axis=1) @ self._templates)
 
+    def _best_r(self, series: Singles) -> Singles:
+        return np.asarray(self._matches(series).max(axis=1) / np.linalg.norm(series, axis=1).clip(1e-20))
+
     def _make_grid(self, extent_deg: tuple[float, float]) -> None:
         """Predictions are smooth, so they are matched at the few frequencies that carry them."""
         points = []
@@ -95,13 +105,22 @@ class _Fitter:
         self._frequencies = np.sort(order[: np.searchsorted(power[order].cumsum(), _KEPT_POWER) + 1])
         self._templates = np.ascontiguousarray(spectra[:, self._frequencies].T)
 
+    def _far_delay(self, series: Singles, tr_s: float) -> float:
+        """Where to start if that is clearly not 0, from which descent reaches only about 4 s."""
+        guides = series[np.argsort(-self._best_r(series))[:_N_GUIDES]]
+        shifts = [0, *(round(delay_s / tr_s) for delay_s in _FAR_DELAYS_S)]
+        r2 = [np.mean(np.sort(self._best_r(np.roll(guides, -own, axis=1)))[-10:] ** 2) for own in shifts]
+        best = int(np.argmax(r2))
+        evidence = self._dof * np.log(max(1 - r2[0], 1e-6) / max(1 - r2[best], 1e-6))
+        return shifts[best] * tr_s if r2[best] > _FAR_RATIO * r2[0] and evidence > _FAR_EVIDENCE else 0.0
+
     def _learn_hrf(self, series: Singles) -> None:
         """Centre the HRF's prior on the clearest units.
 
         One unit cannot tell a wide HRF from a large field, so they share a width, and a rate at which it
         grows with the delay. Those are taken from a paraboloid through the joint misfit at nine trials.
         """
-        r = self._matches(series).max(axis=1) / np.maximum(np.linalg.norm(series, axis=1), 1e-20)
+        r = self._best_r(series)
         best = np.argsort(-r)[:_N_GUIDES]
         guides = series[best[r[best] >= _CLEAR * r[best[:10]].min()]]
         precision = self.prior.precision.copy()

@@ -9,15 +9,13 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from striate.analysis.brain import brain_voxels
 from striate.analysis.design import nuisance_basis
 from striate.analysis.fmriprep import find_input
 from striate.analysis.jobs import open_jobs
-from striate.analysis.layouts import Layout
 from striate.analysis.options import InputOptions
 from striate.analysis.prf.fitting import Model
 from striate.analysis.prf.forward import Timing
-from striate.analysis.prf.inputs import PrfInput, from_files, from_job
+from striate.analysis.prf.inputs import PrfInput, everywhere, from_files, from_job, units_to_fit
 from striate.analysis.prf.results import Fields, report_fields
 from striate.analysis.prf.stimulus import check_apertures, from_apertures
 from striate.analysis.scans import log_of
@@ -112,7 +110,7 @@ def fit_prf(
     layout, own_mask = data.recordings[0].header.grid, Path(mask) if mask else None
     fields = fit_input(data, settings, own_mask, reading.smooth_mm, progress)
     # With no mask, the rows are the whole image's, so that they need no file to be placed.
-    return _finish(fields, Path(out), "", fields.mask if mask else _everywhere(layout))
+    return _finish(fields, Path(out), "", fields.mask if mask else everywhere(layout))
 
 
 def fit_study_prf(
@@ -159,7 +157,7 @@ def fit_input(
     recordings = data.recordings
     timings = [Timing(own.tr_s, own.start_s, nuisance_basis(own)) for own in recordings]
     _checked(timings, f"The runs beside {recordings[0].header.path}")
-    voxels = brain_voxels(recordings, mask)
+    voxels = units_to_fit(recordings, mask)
     with threads() as workers, load_series(recordings, voxels, smooth_mm, workers) as series:
         model = Model(data.stimulus, timings, settings, list(map(series.sample_in_time, range(len(timings)))))
         parts, blocks = [], series.blocks
@@ -209,10 +207,6 @@ def _listed(paths: _Paths) -> list[Path]:
     if not paths:
         raise StriateError("Give at least one image and one file of apertures.")
     return [Path(paths)] if isinstance(paths, Path | str) else [Path(path) for path in paths]
-
-
-def _everywhere(layout: Layout) -> Voxels:
-    return np.argwhere(np.ones(layout.shape, bool))
 
 
 def _bar_task(root: Path, subs: Sequence[str], derivatives: Path | None) -> str:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -137,6 +138,8 @@ def _describe(section: Section, fields: Fields, out: Path, prefix: str, regions:
     if motion:
         section.add_table("Motion from volume to volume", pd.DataFrame(motion).round(2))
     stem, lengths = f"{prefix}prf", [own.n_volumes for own in fields.data.recordings]
+    for name, ending in product(("coverage", "size", "maps"), ("png", "svg")):  # an earlier fit's
+        (out / "figures" / f"{stem}_{name}.{ending}").unlink(missing_ok=True)
     if reliable.any():
         inside = {name: region[tuple(fields.voxels.T)] for name, region in regions.items()}
         groups = {name: fields.table[reliable & own] for name, own in ({"All": reliable} | inside).items()}
@@ -150,24 +153,16 @@ def _describe(section: Section, fields: Fields, out: Path, prefix: str, regions:
             figures.coverage_figure(drawn, fields.data.stimulus),
             "The highest of the fields, each peaking at 1, with their centres and the stimulus's outline.",
         )
-        section.add_figure(
-            out,
-            f"{stem}_size",
-            figures.size_figure(drawn, extent_deg),
-            "Size by eccentricity, as medians with quartiles, and the delays of the response.",
-        )
+        caption = "Size by eccentricity, as medians with quartiles, and the delays of the response."
+        section.add_figure(out, f"{stem}_size", figures.size_figure(drawn, extent_deg), caption)
         if isinstance(fields.layout, Grid) and sorted(fields.layout.shape)[1] > 1:
             shown = fields.table.where(pd.Series(reliable), axis=0)
             figure = figures.maps_figure(shown, fields.layout, fields.voxels, fields.mean, extent_deg)
             section.add_figure(
                 out, f"{stem}_maps", figure, f"Fields with {rule}, on the slices with most of them."
             )
-    section.add_figure(
-        out,
-        f"{stem}_example",
-        figures.example_figure(fields.example, lengths),
-        "The best unit, less drift, and its fit.",
-    )
+    figure = figures.example_figure(fields.example, lengths)
+    section.add_figure(out, f"{stem}_example", figure, "The best unit, less drift, and its fit.")
 
 
 def _row(name: str, fields: pd.DataFrame) -> dict[str, object]:
@@ -190,7 +185,7 @@ def _warnings(fields: Fields) -> Iterator[str]:
     if n_dropped := len(fields.mask) - len(fields.voxels):
         yield f"{n_dropped:,} units are constant, NaN or near zero in some run, and have n/a."
     if reliable.empty:
-        yield "No unit has a reliable field. Check that the apertures are these runs', in the same order."
+        yield "No unit has a reliable field. Check the TR, and that the apertures are these runs', in order."
         return
     if abs(fields.delay_s) > _USUAL_DELAY_S:
         yield (

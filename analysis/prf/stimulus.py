@@ -77,15 +77,19 @@ def check_apertures(
 
 
 def from_apertures(apertures: Sequence[NDArray[Any]], extent_deg: Sequence[float]) -> Stimulus:
-    """Each run's are (volumes, rows, columns). Frame t is shown from t TR to (t + 1) TR."""
+    """Each run's are (volumes, rows, columns). Frame t is shown from t TR to (t + 1) TR.
+
+    A run's largest value is full stimulation, so that runs saved as flags and as 8 bits agree.
+    """
     size_px = [min(side, _SIDE_PX) for side in apertures[0].shape[:0:-1]]
     known: dict[bytes, int] = {}
     places = []
     for run in apertures:
         places.append(np.full(len(run), -1))
+        full = np.float32(run.max())
         for volume, frame in enumerate(run):
             small = np.asarray(
-                Image.fromarray(frame.astype(np.float32)).resize(size_px, Image.Resampling.BOX)
+                Image.fromarray(frame.astype(np.float32) / full).resize(size_px, Image.Resampling.BOX)
             )
             if small.any():
                 places[-1][volume] = known.setdefault(small.tobytes(), len(known))
@@ -97,7 +101,7 @@ def from_apertures(apertures: Sequence[NDArray[Any]], extent_deg: Sequence[float
         )
         for own in places
     ]
-    return Stimulus(frames / frames.max(), (float(extent_deg[0]), float(extent_deg[1])), shares)
+    return Stimulus(frames.copy(), (float(extent_deg[0]), float(extent_deg[1])), shares)
 
 
 def from_bars(runs: Sequence[pd.DataFrame], n_volumes: Sequence[int], tr_s: Sequence[float]) -> Stimulus:

@@ -112,6 +112,22 @@ def test_fitting_the_hrf_keeps_it_out_of_the_sizes():
     assert 1.5 * fitted < delay < canonical
 
 
+@pytest.mark.parametrize("delay_s", [-7, 7])
+def test_a_stimulus_that_is_several_volumes_off_is_still_found(delay_s):
+    rng = np.random.default_rng(8)
+    planted = rf.plant(rng, 20)
+    bold = np.roll(4 * rf.signal(planted, BARS), delay_s, axis=0) + rf.noise(rng, (240, 20), 0.3)
+    found = fit_fields([bold], [BARS], SQUARE, 1.0)
+    assert rf.errors(found, planted)[0] < 0.3
+    assert (found.delay_s - planted.delay_s).median() == pytest.approx(delay_s, abs=0.3)
+
+
+def test_apertures_of_flags_and_of_eight_bits_are_one_stimulus():
+    flags = BARS > 0
+    first, second = from_apertures([flags, 255 * flags.astype(np.uint8)], SQUARE).shares
+    assert (first != second).nnz == 0
+
+
 def test_noise_is_not_predicted_in_held_out_runs():
     rng = np.random.default_rng(6)
     found = fit_fields([rf.noise(rng, (240, 500)) for _ in range(2)], [BARS], SQUARE, 1.0)

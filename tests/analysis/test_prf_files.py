@@ -8,9 +8,10 @@ import pandas as pd
 import pytest
 from skimage.transform import resize
 
+from striate.analysis.brain import brain_voxels
 from striate.analysis.jobs import open_jobs
 from striate.analysis.options import InputOptions
-from striate.analysis.prf.inputs import from_job
+from striate.analysis.prf.inputs import from_files, from_job, units_to_fit
 from striate.analysis.prf.prf import fit_prf, fit_study_prf
 from striate.analysis.simulate import simulate
 from striate.presentation.run import run_protocol
@@ -93,6 +94,14 @@ def test_gifti_hemispheres_pair_by_name_and_a_mirrored_stimulus_is_noticed(plant
     assert "mirrored" in result.section.warnings[0]
     right = nib.load(tmp_path / "out" / "prf_desc-eccentricity_map_hemi-R.func.gii").darrays[0].data
     assert right == pytest.approx(result.table.eccentricity_deg[50:].to_numpy(), abs=1e-3)
+
+
+def test_an_image_with_no_baseline_is_not_masked_by_its_brightness(planted, files):
+    blank = np.flatnonzero(planted[1][0].any(axis=(1, 2)))[0]
+    np.save(files[1][0], apertures := planted[1][0][blank:])
+    save_volume(files[0][0], rf.signal(planted[0], apertures))
+    recordings = from_files(files[0][:1], files[1][:1], SQUARE, None, InputOptions()).recordings
+    assert len(brain_voxels(recordings, None)) < len(units_to_fit(recordings, None)) == 100
 
 
 def test_files_that_disagree_are_refused_before_anything_is_written(files, tmp_path):
