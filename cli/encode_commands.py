@@ -53,7 +53,7 @@ def encode(
     from striate.analysis.encoding.encode import encode
 
     options = given(
-        models=model or (["network"] if network or layer else None),
+        models=[*(model or []), "network"] if network or layer else model,
         validation=validation,
         groups=groups,
         size_deg=size_deg,

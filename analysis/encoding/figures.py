@@ -16,7 +16,7 @@ from striate.analysis.volumes import Singles
 from striate.protocols.geometry import Floats
 from striate.protocols.plotting import new_figure
 
-_N_EXAMPLES, _MAX_LINES, _MAX_BOXES = 6, 6, 16
+_N_EXAMPLES, _MAX_LINES, _MAX_SLANTED, _MAX_BOXES = 6, 6, 6, 16
 _BLUE = "#4c78a8"
 
 
@@ -27,7 +27,7 @@ def accuracy_figure(result: Encoding, units: pd.DataFrame, areas: Mapping[str, F
     panels += ["models"] * (len(result.r_by_model) > 1) + ["sets"] * bool(
         len(result.identification[result.model])
     )
-    rows = [panels] if len(panels) <= 3 else [panels[:2], panels[2:]]
+    rows = [panels] if len(panels) <= 3 - ("snr" in panels) else [panels[:2], panels[2:]]
     with new_figure(2.9 * len(rows)) as figure:
         axes: dict[str, Axes] = {}
         for row, part in zip(rows, figure.subfigures(len(rows), squeeze=False)[:, 0], strict=True):
@@ -57,7 +57,8 @@ def _boxes(axes: Axes, scores: Mapping[str, Floats]) -> None:
     names = list(scores)[:_MAX_BOXES]
     axes.axhline(0, color="0.8", lw=1)
     axes.boxplot([scores[name][np.isfinite(scores[name])] for name in names], whis=(5, 95), showfliers=False)
-    axes.set_xticks(range(1, len(names) + 1), names, rotation=30, ha="right")
+    rotation, side = (90, "center") if len(names) > _MAX_SLANTED else (30, "right")
+    axes.set_xticks(range(1, len(names) + 1), names, rotation=rotation, ha=side)
     axes.set(ylabel="Held-out r")
 
 
@@ -71,7 +72,7 @@ def _by_snr(axes: Axes, units: pd.DataFrame, areas: Mapping[str, Flags]) -> None
     axes.plot("snr", "ceiling", "k:", data=medians(units), label="Noise ceiling")
     axes.set(xscale="log", xlabel="Signal-to-noise ratio of one showing", ylabel="Median r")
     _plain_log_axis(axes)
-    axes.legend(frameon=False)
+    axes.legend(frameon=False, loc="center left", bbox_to_anchor=(1, 0.5))
 
 
 def _plain_log_axis(axes: Axes) -> None:

@@ -103,7 +103,7 @@ def write_results(
 def _labels(units: Units, n_units: int) -> pd.DataFrame:
     labels = pd.DataFrame({"unit": np.arange(n_units)})
     if units.voxels is not None:
-        labels = labels.assign(**dict(zip("ijk", units.voxels.T, strict=False)))
+        labels[list("ijk") if units.voxels.shape[1] == 3 else ["row"]] = units.voxels
     if units.areas:
         # A spreadsheet would run a cell that starts with =, +, - or @.
         names = np.array([f"'{name}" if name[:1] in "=+-@" else name for name in units.areas])

@@ -23,6 +23,7 @@ from striate.cli.main import app
 from striate.protocols.analyses.encoding import EncodingSettings
 from striate.protocols.errors import StriateError
 from striate.protocols.study import Study
+from support.studies import with_samples
 
 QUICK = {"locate": False, "permutations": 0}
 
@@ -156,6 +157,9 @@ def test_a_network_without_its_extra_is_one_line(given, monkeypatch):
         monkeypatch.delitem(sys.modules, f"striate.{name}", raising=False)
     with pytest.raises(StriateError, match=r"is not installed.*synthesis"):
         encode("responses.npy", "images.npy", "out", models="network")
+    options = "responses.npy --images images.npy --model energy --layer pool2 --out out"
+    with pytest.raises(StriateError, match="is not installed"):  # a layer adds the network to the models
+        striate("encode", *options.split())
 
 
 def test_a_networks_first_layer_finds_the_quadrants(given):
@@ -173,20 +177,22 @@ def test_a_networks_first_layer_finds_the_quadrants(given):
     assert np.sign(found.centres).tolist() == [[-1, 1], [1, 1], [-1, -1], [1, -1]]
 
 
+def modelled(root, model):
+    study, settings = Study(root), EncodingSettings(models=(model,), **QUICK)
+    study.__dict__["settings"] = study.settings.model_copy(update={"encoding": settings})
+    return study
+
+
 @pytest.fixture(scope="module")
 def rehearsed(tmp_path_factory):
     """A study with the first of its three natural-images runs, and that run's betas."""
-    root = tmp_path_factory.mktemp("encoding") / "study"
-    striate("init", root)
+    root = with_samples(tmp_path_factory.mktemp("encoding") / "study", {"emulation": {"gaze_hz": 0}}).root
     striate("run", "natural-images", "--study", root, "--sub", "01", "--emulate", "--headless")
     striate("simulate", root)
     (fit,) = fit_glm(
         root, "naturalimages", root / "derivatives/fit", mask=Study(root).region_mask("01", "V1")
     )
-    study = Study(root)
-    study.__dict__["settings"] = study.settings.model_copy(
-        update={"encoding": EncodingSettings(models=("gabor",), locate=False)}
-    )
+    study = modelled(root, "gabor")
     return study, fit.betas, run_logs(study, read_betas(fit.betas))[0]
 
 
@@ -214,6 +220,7 @@ def test_a_partly_run_study_is_fitted_as_it_was_shown(rehearsed, tmp_path):
 @pytest.mark.usefixtures("no_figures")
 def test_responsive_units_are_chosen_blind_and_too_few_images_only_warn(rehearsed, tmp_path):
     study, betas, log = rehearsed
+    study = modelled(study.root, "energy")
     edited = shutil.copy(betas, tmp_path / "edited.h5")
     with h5py.File(edited, "r+") as file:
         names, values = file["trial_type"].asstr()[:], file["betas"][:]
