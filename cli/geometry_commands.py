@@ -15,7 +15,7 @@ SynthSet = Annotated[str | None, Option("--set", help="matched (the default, if 
 SynthLayer = Annotated[str | None, Option(help="Take only the synths of this layer, such as pool4.")]
 Grid = Annotated[str | None, Option(help="Take only the synths of this grid, such as 1x1.")]
 Permutations = Annotated[int | None, Option(help="Behind the p values of selectivity; 2000.")]
-SvmPermutations = Annotated[int | None, Option(help="Behind those of the classifier; 200.")]
+SvmPermutations = Annotated[int | None, Option(help="Behind those of the classifier; 400.")]
 Seed = Annotated[int, Option(help="Seeds the splits and permutations.")]
 
 

@@ -23,6 +23,7 @@ with needs_extra("synthesis"):
 
 LAST_CONV, LAST_FC = "last_conv", "last_fc"
 MAX_VALUES = 5_000_000_000
+MAX_IN_MEMORY = 1_000_000_000
 Features = dict[str, NDArray[np.float32]]
 """By layer: (images, features), each image's flattened from (maps, rows, columns)."""
 _BATCH = 8
@@ -81,6 +82,19 @@ class Extractor:
         parts = list(self.batches(images))
         return {layer: np.concatenate([part[layer] for part in parts]) for layer in self.layers}
 
+    def table(self, images: Iterable[Pixels], n_images: int, progress: Callable[[float], None]) -> Features:
+        """The same for many images, refused after the first few if they would not fit in memory."""
+        found, done = Features(), 0
+        for part in self.batches(images):
+            _check_size(n_images, part, MAX_IN_MEMORY)
+            for layer, values in part.items():
+                if not done:
+                    found[layer] = np.empty((n_images, values.shape[1]), np.float32)
+                found[layer][done : done + len(values)] = values
+            done += len(values)
+            progress(done / n_images)
+        return {layer: found[layer] for layer in self.layers}
+
     def _run(self, inputs: Tensor) -> Features:
         found: Features = {}
 
@@ -109,6 +123,11 @@ class Extractor:
                 raise StriateError(f"The network cannot run at {self.size_px} pixels: {reason}") from error
             raise StriateError(f"The network never runs the layer {min(set(self.layers) - set(found))!r}.")
         return found
+
+
+def _check_size(n_images: int, part: Features, limit: int) -> None:
+    if (n_values := n_images * sum(values.shape[1] for values in part.values())) > limit:
+        raise StriateError(f"That is {n_values:,} values; the limit is {limit:,}. Use --pool.")
 
 
 def _modules(model: Any) -> dict[str, nn.Module]:
@@ -140,8 +159,7 @@ def extract_features(
     extractor, done = Extractor(network, layers, **options), 0
     with replacing(out) as draft, h5py.File(draft, "w") as file:
         for part in extractor.batches(read_image(path, (extractor.size_px,) * 2) for path in paths):
-            if (n_values := len(paths) * sum(values.shape[1] for values in part.values())) > MAX_VALUES:
-                raise StriateError(f"That is {n_values:,} values; the limit is {MAX_VALUES:,}. Use --pool.")
+            _check_size(len(paths), part, MAX_VALUES)
             for layer, values in part.items():
                 stored = file.require_dataset(layer, (len(paths), values.shape[1]), np.float32)
                 stored[done : done + len(values)] = values
@@ -153,6 +171,7 @@ def extract_features(
             "network": full_name(extractor.config),
             "size_px": extractor.size_px,
             "pool": extractor.pool or 0,
+            "own_weights": bool(options.get("weights")),
         }
         file.attrs.update(format_version=FORMAT_VERSION, **how, **software_versions("torch", "timm"))
     return shapes

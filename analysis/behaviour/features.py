@@ -3,6 +3,7 @@
 import zlib
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import Any
 from zipfile import BadZipFile
@@ -19,7 +20,6 @@ from striate.protocols.stimuli import CATALOGUE, listed_images
 type Vectors = Mapping[str, ArrayLike]
 """By image file."""
 type Progress = Callable[[str, float], None]
-MAX_VALUES = 1_000_000_000
 _NAMES = ("names", "files", "file")
 
 
@@ -106,20 +106,12 @@ def network_features(
         check_image(path := choices.stimuli / file)
         if file in choices.hashes and file_hash(path) != choices.hashes[file]:
             raise StriateError(f"{path} has changed since it was shown. Put back the image that was.")
-    for number, network in enumerate(networks):
-        extractor, rows = Extractor(network, layers, **options), defaultdict[str, list[ArrayLike]](list)
-        size_px = extractor.size_px, extractor.size_px
-        for batch in extractor.batches(read_image(choices.stimuli / file, size_px) for file in files):
-            if (n_values := len(files) * sum(own.shape[1] for own in batch.values())) > MAX_VALUES:
-                raise StriateError(
-                    f"{network} gives {n_values:,} values for these images; the limit is {MAX_VALUES:,}. "
-                    "Name fewer layers, or use --pool."
-                )
-            for layer, values in batch.items():
-                rows[layer].extend(values)
-            progress(network, (number + len(rows[layer]) / len(files)) / len(networks))
-        for layer in extractor.layers:
-            yield f"{network} {layer}", dict(zip(files, rows.pop(layer), strict=True))
+    for network in networks:
+        extractor = Extractor(network, layers, **options)
+        pixels = (read_image(choices.stimuli / file, (extractor.size_px,) * 2) for file in files)
+        advance = partial(progress, network)
+        for layer, rows in extractor.table(pixels, len(files), advance).items():
+            yield f"{network} {layer}", dict(zip(files, rows, strict=True))
 
 
 def catalogue_rows(stimuli: Path, files: Iterable[str]) -> list[dict[str, str]]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +11,7 @@ import numpy as np
 from pydantic import BaseModel
 
 from striate.analysis.encoding.pictures import Pictures
-from striate.analysis.neural.arrays import MAX_VALUES, check_numbers, keys, read_named, read_names
+from striate.analysis.neural.arrays import check_numbers, keys, read_named, read_names
 from striate.analysis.volumes import Singles
 from striate.protocols.errors import StriateError
 from striate.protocols.files import FORMAT_VERSION, check_format
@@ -139,7 +140,7 @@ class Images:
                 raise StriateError(f"{self.path} has no layer {min(unknown)!r}. It has: {', '.join(known)}.")
             how = {
                 key: np.asarray(file.attrs.get(key)).item() or None for key in ("network", "size_px", "pool")
-            }
+            } | {"own_weights": bool(file.attrs.get("own_weights"))}
             return {
                 Recipe.model_validate(how | {"layer": name}): checked(name, file[name])
                 for name in layers or known
@@ -156,7 +157,7 @@ class Images:
             options: dict[str, Any] = {
                 name: getattr(choice, name) for name in ("size_px", "pool", "weights", "device")
             }
-            extractor, done = Extractor(network, choice.layers or [LAST_CONV], **options), 0
+            extractor = Extractor(network, choice.layers or [LAST_CONV], **options)
             side = extractor.size_px
             pixels = (
                 self.pictures.shown(row, side)
@@ -164,27 +165,10 @@ class Images:
                 else read_image(self.path / self.label(row), (side, side))
                 for row in rows
             )
-            for batch in extractor.batches(pixels):
-                for layer in extractor.layers:
-                    recipe = Recipe(
-                        layer=layer,
-                        network=network,
-                        size_px=side,
-                        pool=choice.pool,
-                        own_weights=bool(choice.weights),
-                    )
-                    if not done:
-                        found[recipe] = _room(len(rows), batch[layer].shape[1], found)
-                    found[recipe][done : done + len(batch[layer])] = batch[layer]
-                done += len(batch[layer])
-                progress(network, done / len(rows))
+            how = Recipe(network=network, size_px=side, pool=choice.pool, own_weights=bool(choice.weights))
+            for layer, values in extractor.table(pixels, len(rows), partial(progress, network)).items():
+                found[how.model_copy(update={"layer": layer})] = values
         return found
-
-
-def _room(n_images: int, n_features: int, others: dict[Recipe, Singles]) -> Singles:
-    if (n_values := n_images * n_features + sum(own.size for own in others.values())) > MAX_VALUES:
-        raise StriateError(f"These layers give {n_values:,} values; the limit is {MAX_VALUES:,}. Use --pool.")
-    return np.empty((n_images, n_features), np.float32)
 
 
 def _hdf5(path: Path) -> Any:

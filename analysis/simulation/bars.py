@@ -20,7 +20,8 @@ def covered(
     turned = (cortex.x_deg + 1j * cortex.y_deg) * np.exp(-1j * np.radians(direction_deg))
     ends_deg = np.clip([offset_deg - width_deg / 2, offset_deg + width_deg / 2], -radius_deg, radius_deg)
     # Equal steps round the circle make the strips narrow where their length changes fastest.
-    angles = np.linspace(*np.arcsin(ends_deg / radius_deg), _N_STRIPS + 1)[:, None]
+    first, last = np.arcsin(ends_deg / radius_deg)
+    angles = np.linspace(first, last, _N_STRIPS + 1)[:, None]
     edges_deg, halves_deg = radius_deg * np.sin(angles), radius_deg * np.cos((angles[1:] + angles[:-1]) / 2)
     across = np.diff(ndtr((edges_deg - turned.real) / cortex.sigma_deg), axis=0)
     far, near = (ndtr((end - np.abs(turned.imag)) / cortex.sigma_deg) for end in (halves_deg, -halves_deg))

@@ -175,7 +175,7 @@ def natural_vs_synth(who: Participant, protocol: NaturalVsSynth, runs: Sequence[
     common_psc, points = _PICTURE_SHARE * who.planted.response_psc, np.meshgrid(FIELD_DEG, -FIELD_DEG)
     boxes = [Box.square(protocol.images.size_deg, at) for at in protocol.images.centres_deg]
     seen = who.cortex.gain * pool(who.cortex, np.any([box.contains(*points) for box in boxes], axis=0) * 1.0)
-    early, higher = {}, {}
+    early, higher = dict[str, Floats](), dict[str, Floats]()
     for run in runs:
         columns = ["trial_type", "stim_file", "class", "set"]
         rows = read_table(run.events, columns).loc[run.trials.line, columns].drop_duplicates()

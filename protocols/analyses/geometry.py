@@ -22,7 +22,7 @@ class GeometrySettings(Settings):
     """How strongly a readout's weights are held towards equality."""
     permutations: int = Field(2000, ge=0, le=100_000)
     """Behind the p values of selectivity and of the image-specific readout."""
-    svm_permutations: int = Field(200, ge=0, le=100_000)
+    svm_permutations: int = Field(400, ge=0, le=100_000)
     """Behind those of the support vector machine, which is fitted again for each."""
     general_permutations: int = Field(0, ge=0, le=10_000)
     """Behind that of the image-general readout. It is fitted again for each, which is slow."""

@@ -170,9 +170,9 @@ class Channels:
     def __init__(self, network, layers):
         self.layers = layers
 
-    def batches(self, images):
-        for image in map(np.atleast_3d, images):
-            yield {layer: image[..., -i].reshape(1, -1) for i, layer in enumerate(self.layers)}
+    def table(self, images, n_images, progress):
+        images = [np.atleast_3d(image) for image in images]
+        return {layer: [image[..., -i].ravel() for image in images] for i, layer in enumerate(self.layers)}
 
 
 @pytest.mark.usefixtures("undrawn")
