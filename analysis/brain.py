@@ -14,6 +14,7 @@ from striate.analysis.volumes import Grid, Singles, Voxels
 from striate.protocols.errors import StriateError
 
 _MASK_VOLUMES = 10
+_BASELINE_VOLUMES = 40
 _BRIGHT = 0.15
 """Of the 98th percentile of the image."""
 _UNSTEADY_SHARE = 0.03
@@ -66,6 +67,15 @@ def bright_voxels(scan: Recording) -> Voxels:
     mean, varies = start.mean(axis=0), (start != start[0]).any(axis=0)
     if not varies.any():
         return everywhere
-    if straddles_zero(mean[varies]):
+    bright = everywhere.compress(mean > _BRIGHT * np.percentile(mean[varies], 98), axis=0)
+    if straddles_zero(mean[varies]) or _lacks_baseline(scan, bright[:: len(bright) // 1000 + 1]):
         return everywhere.compress(varies, axis=0)
-    return everywhere.compress(mean > _BRIGHT * np.percentile(mean[varies], 98), axis=0)
+    return bright
+
+
+def _lacks_baseline(scan: Recording, voxels: Voxels) -> bool:
+    """Whether even these stay near zero, so that their brightness is only their response."""
+    if not len(voxels):
+        return True
+    start = np.nan_to_num(read_units(scan.header, voxels, min(scan.n_volumes, _BASELINE_VOLUMES)), posinf=0)
+    return bool((np.abs(start.mean(axis=0)) < 2 * start.std(axis=0)).mean() > 0.8)

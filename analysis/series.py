@@ -180,7 +180,9 @@ def _park(scan: Recording, voxels: Voxels, file: IO[bytes], smooth_mm: float | N
             return mean, np.where(varies[sample], series[:, sample] - mean[sample], np.float32(0))
 
     mean, change = centre()
-    centred = bool((np.abs(mean[sample]) < change.std(axis=0)).sum() > 0.9 * varies[sample].sum())
+    # Responses can lift a mean by over an SD from a baseline of zero, to which the series then returns.
+    margin = np.where(series[:, sample].min(axis=0) < 0, 3, 1) * change.std(axis=0)
+    centred = bool((np.abs(mean[sample]) < margin).sum() > 0.9 * varies[sample].sum())
     centred |= straddles_zero(mean[varies])
     usable = varies & (centred | (mean > spread / 6))  # about one SD
     if smooth_mm and isinstance(grid, Grid) and usable.any():

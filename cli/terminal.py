@@ -12,7 +12,7 @@ from typer import Option, echo
 if TYPE_CHECKING:
     from striate.analysis.sections import Section
 
-Out = Annotated[Path, Option(help="The folder for the results.")]
+Out = Annotated[Path, Option(help="The folder for the results.", file_okay=False)]
 _LINE_EVERY_S = 15
 
 

@@ -12,22 +12,20 @@ from numpy.typing import NDArray
 
 from striate.analysis import fmriprep
 from striate.analysis.bids import sidecar_values
-from striate.analysis.brain import brain_voxels
 from striate.analysis.jobs import Job
-from striate.analysis.layouts import Image, Layout, open_image, read_units
+from striate.analysis.layouts import Image, open_image
 from striate.analysis.options import InputOptions
 from striate.analysis.prf.stimulus import Stimulus, check_apertures, from_apertures, from_bars
 from striate.analysis.scans import SIMULATED_KEY, Recording, check_smoothing, confounds_beside
 from striate.analysis.surfaces import both_hemispheres
 from striate.analysis.timing import seconds
-from striate.analysis.volumes import Header, Voxels, reading
+from striate.analysis.volumes import Header, reading
 from striate.localizers.retinotopy import BAR, BAR_COLUMNS
 from striate.protocols.errors import StriateError
 from striate.protocols.files import read_json
 from striate.protocols.tables import numbers, read_table
 
 _TR_RANGE_S = (0.05, 20.0)
-_BASELINE_VOLUMES = 40
 
 
 @dataclass(frozen=True)
@@ -101,21 +99,6 @@ def from_files(
         check_apertures(arrays[path], extent_deg, image.n_volumes, path, image.path)
     stimulus = from_apertures([arrays[path] for path in paths], extent_deg)
     return PrfInput(recordings, stimulus, any(SIMULATED_KEY in own for own in sidecars), [], warnings)
-
-
-def everywhere(layout: Layout) -> Voxels:
-    return np.argwhere(np.ones(layout.shape, bool))
-
-
-def units_to_fit(recordings: Sequence[Recording], mask: Path | None) -> Voxels:
-    """Those of `mask`, or the brain; or all, in an image with no baseline whose brightness could show it."""
-    voxels, first = brain_voxels(recordings, mask), recordings[0]
-    if mask or first.brain_mask or len(voxels) == math.prod(first.header.grid.shape):
-        return voxels
-    some = voxels[:: len(voxels) // 1000 + 1]
-    start = np.nan_to_num(read_units(first.header, some, min(first.n_volumes, _BASELINE_VOLUMES)), posinf=0)
-    near_zero = abs(start.mean(axis=0)) < 2 * start.std(axis=0)
-    return everywhere(first.header.grid) if near_zero.mean() > 0.8 else voxels
 
 
 def _load(path: Path) -> NDArray[Any]:

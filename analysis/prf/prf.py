@@ -9,13 +9,14 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from striate.analysis.brain import brain_voxels
 from striate.analysis.design import nuisance_basis
 from striate.analysis.fmriprep import find_input
 from striate.analysis.jobs import open_jobs
 from striate.analysis.options import InputOptions
 from striate.analysis.prf.fitting import Model
 from striate.analysis.prf.forward import Timing
-from striate.analysis.prf.inputs import PrfInput, everywhere, from_files, from_job, units_to_fit
+from striate.analysis.prf.inputs import PrfInput, from_files, from_job
 from striate.analysis.prf.results import Fields, report_fields
 from striate.analysis.prf.stimulus import check_apertures, from_apertures
 from striate.analysis.scans import log_of
@@ -110,7 +111,7 @@ def fit_prf(
     layout, own_mask = data.recordings[0].header.grid, Path(mask) if mask else None
     fields = fit_input(data, settings, own_mask, reading.smooth_mm, progress)
     # With no mask, the rows are the whole image's, so that they need no file to be placed.
-    return _finish(fields, Path(out), "", fields.mask if mask else everywhere(layout))
+    return _finish(fields, Path(out), "", fields.mask if mask else np.argwhere(np.ones(layout.shape, bool)))
 
 
 def fit_study_prf(
@@ -157,7 +158,7 @@ def fit_input(
     recordings = data.recordings
     timings = [Timing(own.tr_s, own.start_s, nuisance_basis(own)) for own in recordings]
     _checked(timings, f"The runs beside {recordings[0].header.path}")
-    voxels = units_to_fit(recordings, mask)
+    voxels = brain_voxels(recordings, mask)
     with threads() as workers, load_series(recordings, voxels, smooth_mm, workers) as series:
         model = Model(data.stimulus, timings, settings, list(map(series.sample_in_time, range(len(timings)))))
         parts, blocks = [], series.blocks

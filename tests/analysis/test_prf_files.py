@@ -11,7 +11,7 @@ from skimage.transform import resize
 from striate.analysis.brain import brain_voxels
 from striate.analysis.jobs import open_jobs
 from striate.analysis.options import InputOptions
-from striate.analysis.prf.inputs import from_files, from_job, units_to_fit
+from striate.analysis.prf.inputs import from_files, from_job
 from striate.analysis.prf.prf import fit_prf, fit_study_prf
 from striate.analysis.simulate import simulate
 from striate.presentation.run import run_protocol
@@ -101,7 +101,7 @@ def test_an_image_with_no_baseline_is_not_masked_by_its_brightness(planted, file
     np.save(files[1][0], apertures := planted[1][0][blank:])
     save_volume(files[0][0], rf.signal(planted[0], apertures))
     recordings = from_files(files[0][:1], files[1][:1], SQUARE, None, InputOptions()).recordings
-    assert len(brain_voxels(recordings, None)) < len(units_to_fit(recordings, None)) == 100
+    assert len(brain_voxels(recordings, None)) == 100
 
 
 def test_files_that_disagree_are_refused_before_anything_is_written(files, tmp_path):
