@@ -63,19 +63,20 @@ def bright_voxels(scan: Recording) -> Voxels:
     everywhere, marked = np.argwhere(np.ones(scan.header.grid.shape, bool)), scan.confounds_file.unsteady
     marked = marked[: _MASK_VOLUMES + marked.argmin()]
     start = np.nan_to_num(read_units(scan.header, everywhere, len(marked)), copy=False, posinf=0, neginf=0)
-    start = start[unsteady_volumes(start, np.ones(len(everywhere), bool), marked).argmin() :]
+    start = start[(first := int(unsteady_volumes(start, np.ones(len(everywhere), bool), marked).argmin())) :]
     mean, varies = start.mean(axis=0), (start != start[0]).any(axis=0)
     if not varies.any():
         return everywhere
     bright = everywhere.compress(mean > _BRIGHT * np.percentile(mean[varies], 98), axis=0)
-    if straddles_zero(mean[varies]) or _lacks_baseline(scan, bright[:: len(bright) // 1000 + 1]):
+    if straddles_zero(mean[varies]) or _lacks_baseline(scan, bright[:: len(bright) // 1000 + 1], first):
         return everywhere.compress(varies, axis=0)
     return bright
 
 
-def _lacks_baseline(scan: Recording, voxels: Voxels) -> bool:
+def _lacks_baseline(scan: Recording, voxels: Voxels, first: int) -> bool:
     """Whether even these stay near zero, so that their brightness is only their response."""
     if not len(voxels):
         return True
-    start = np.nan_to_num(read_units(scan.header, voxels, min(scan.n_volumes, _BASELINE_VOLUMES)), posinf=0)
+    start = read_units(scan.header, voxels, min(scan.n_volumes, first + _BASELINE_VOLUMES))[first:]
+    start = np.nan_to_num(start, posinf=0, neginf=0)
     return bool((np.abs(start.mean(axis=0)) < 2 * start.std(axis=0)).mean() > 0.8)
