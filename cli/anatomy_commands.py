@@ -45,7 +45,7 @@ def to_surface(
     ] = None,
     transform: Transform = None,
     t1w: T1w = None,
-    kind: Annotated[str, Option(help="auto, mean, degrees, radians or labels.")] = "auto",
+    kind: Annotated[str, Option(help="auto, mean, degrees, radians, orientation or labels.")] = "auto",
 ) -> None:
     """Sample volume maps onto a participant's surface, as GIFTI files for freeview."""
     from striate.analysis.anatomy.projecting import to_surface as project

@@ -70,6 +70,10 @@ class Atlas:
         choices = {_plain(rest): own for own, (_, rest) in reversed(parts.items())}
         raise StriateError(f"{self} has no parcel {name!r}. {_advice(_plain(wanted), choices)}")
 
+    def of_side(self, side: str) -> list[str]:
+        """The parcels whose names say that they are on the `side` left or right."""
+        return [name for name in self.names if _split(name)[0] == side[0]]
+
     def _numbered(self, key: int) -> list[str]:
         # The keys of an annotation are colours, and that of a .label is striate's own.
         numbered = [piece for piece in self.pieces if piece.path.suffix not in (".annot", ".label")]

@@ -16,7 +16,7 @@ def from_setting(study: Study, name: str, sub: str) -> Path | None:
         return None
     path = study.root / Path(text.replace("{sub}", sub)).expanduser()
     if not path.exists():
-        raise StriateError(f"{study.settings_file}: anatomy.{name} is {text!r}, but {path} does not exist.")
+        raise StriateError(f"{study.settings_file}: anatomy.{name} names {path}, which does not exist.")
     return path
 
 

@@ -9,8 +9,8 @@ import numpy as np
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
-from nibabel.affines import apply_affine
-from scipy.ndimage import map_coordinates
+from nibabel.affines import apply_affine, from_matvec
+from scipy.ndimage import binary_fill_holes, distance_transform_edt, label, map_coordinates
 from scipy.spatial import KDTree
 from skimage.filters import threshold_otsu
 
@@ -32,6 +32,9 @@ _CUTS = ((0, 0.25), (0, 0.75), (1, 0.3), (1, 0.7), (2, 0.3), (2, 0.7))
 """The axis of each slice, and its quantile among the regions' places."""
 _PIXEL_MM = 0.75
 _OUTLINE = "#ff4040"
+_CELL_MM, _MARGIN_MM = 2.0, 6.0
+_NECK_MM = 8.0
+"""Tissue that is less than twice as thick, such as the scalp or what joins eye and brain, is not brain."""
 
 
 def anatomy_section(anatomy: "Anatomy", out: Path, stem: str, regions: Mapping[str, Flags]) -> Section:
@@ -59,6 +62,7 @@ def anatomy_section(anatomy: "Anatomy", out: Path, stem: str, regions: Mapping[s
         caption = (
             f"{above + 'the' if anatomy.functional else 'The'} anatomy{', with the regions' * bool(regions)}."
         )
+        caption += " All that lies away from the brain is blank, so judge the folds and not the rim."
         section.add_figure(out, f"{stem}_anatomy", _figure(anatomy, regions), caption)
     return section
 
@@ -78,9 +82,8 @@ def _figure(anatomy: "Anatomy", regions: Mapping[str, Flags]) -> Figure:
     seen_mm = _tissue_mm(functional or head)
     marked_mm = np.vstack([np.empty((0, 3)), *places])
     marked_mm = marked_mm[np.isfinite(marked_mm).all(axis=1)]
-    # Cut to the brain, which also keeps most of the face out of a report that may be shared.
-    brain_mm = np.vstack([ribbon.pial_mm for ribbon in ribbons] or [seen_mm])
-    box_mm = np.quantile(brain_mm, [0.005, 0.995], axis=0) + np.array([[-8], [8]])
+    # Reports are shared, so they show neither the face nor the eyes.
+    shown = _around(np.vstack([ribbon.pial_mm for ribbon in ribbons] or [_brain_mm(functional or head)]))
     colours = mpl.colormaps["tab10" if len(places) <= 10 else "tab20"](np.arange(len(places)) % 20)
     inner = head.blurred(0.8)
     level = None if ribbons else _white_level(inner, seen_mm)
@@ -91,15 +94,15 @@ def _figure(anatomy: "Anatomy", regions: Mapping[str, Flags]) -> Figure:
             at_mm = np.quantile(
                 (marked_mm if len(marked_mm) else seen_mm)[:, axis], quantile, method="nearest"
             )
-            cut = _Cut(axis, float(at_mm), box_mm)
+            cut = _Cut(axis, float(at_mm), shown)
             if functional:
-                cut.show(axes[0], seen := cut.sample(functional), cmap="gray", vmin=0.2, vmax=1.7)
+                cut.show(axes[0], seen := cut.sample(functional) * cut.shown, cmap="gray", vmin=0.2, vmax=1.7)
                 if level is not None:
                     white = np.where(seen < 0.3, np.nan, cut.sample(inner))
                     axes[0].contour(*cut.steps_mm, white, [level], colors=_OUTLINE, linewidths=0.4)
                 lines = [line for ribbon in ribbons for line in cut.crossings(ribbon)]
                 axes[0].add_collection(LineCollection(lines, colors=_OUTLINE, lw=0.4, rasterized=True), False)
-            cut.show(axes[-1], cut.sample(head), cmap="gray", vmin=0, vmax=1.7)
+            cut.show(axes[-1], cut.sample(head) * cut.shown, cmap="gray", vmin=0, vmax=1.7)
             for flags, own_mm, colour in zip(regions.values(), places, colours, strict=False):
                 if isinstance(layout, Grid):
                     inside = cut.sample(Block(flags.astype(np.float32), affine), order=0)
@@ -117,6 +120,27 @@ def _figure(anatomy: "Anatomy", regions: Mapping[str, Flags]) -> Figure:
 def _tissue_mm(block: Block) -> Floats:
     small = block.coarse(4.0)
     return np.asarray(apply_affine(small.affine, np.argwhere(small.values >= min(0.6, small.values.max()))))
+
+
+def _brain_mm(block: Block) -> Floats:
+    """Places that fill the largest thick piece of tissue."""
+    small = block.coarse(3.0)
+    tissue = small.values >= min(0.5, small.values.max())
+    depth_mm = distance_transform_edt(tissue, small.voxel_mm)
+    neck_mm = min(_NECK_MM, depth_mm.max() / 2)
+    pieces = label(depth_mm > neck_mm)[0]
+    core = pieces == np.bincount(pieces[pieces > 0]).argmax()
+    brain = tissue & (distance_transform_edt(~core, small.voxel_mm) <= neck_mm)
+    return np.asarray(apply_affine(small.affine, np.argwhere(brain)))
+
+
+def _around(places_mm: Floats) -> Block:
+    """1 near `places_mm` and in what they enclose, and 0 elsewhere, in a box that just holds that."""
+    corner_mm = places_mm.min(axis=0) - _MARGIN_MM - _CELL_MM
+    away = np.ones(np.ceil((places_mm.max(axis=0) + _MARGIN_MM - corner_mm) / _CELL_MM).astype(int) + 2, bool)
+    away[*((places_mm - corner_mm) / _CELL_MM).round().astype(int).T] = False
+    near = binary_fill_holes(distance_transform_edt(away, _CELL_MM) <= _MARGIN_MM)
+    return Block(near.astype(np.float32), from_matvec(_CELL_MM * np.eye(3), corner_mm))
 
 
 def _white_level(head: Block, places_mm: Floats) -> float:
@@ -145,10 +169,12 @@ def _rows_mm(anatomy: "Anatomy", mesh: Mesh) -> Floats:
 class _Cut:
     """A slice across one axis of the anatomy's RAS, with right, front and top towards the upper right."""
 
-    def __init__(self, axis: int, at_mm: float, box_mm: Floats) -> None:
+    def __init__(self, axis: int, at_mm: float, shown: Block) -> None:
+        box_mm = apply_affine(shown.affine, [(0, 0, 0), shown.values.shape])
         self.axis, self.at_mm, self.others = axis, at_mm, [other for other in range(3) if other != axis]
         self.steps_mm = [np.arange(low, high, _PIXEL_MM) for low, high in box_mm.T[self.others]]
         self._places_mm = np.insert(np.stack(np.meshgrid(*self.steps_mm), axis=-1), axis, at_mm, axis=-1)
+        self.shown = self.sample(shown) > 0.5
 
     def sample(self, block: Block, order: int = 1) -> Floats:
         indices = np.moveaxis(apply_affine(np.linalg.inv(block.affine), self._places_mm), -1, 0)

@@ -20,7 +20,8 @@ from striate.protocols.errors import StriateError, suggestion
 from striate.protocols.files import read_json
 from striate.protocols.geometry import Floats
 
-KINDS = ("auto", "mean", "degrees", "radians", "labels")
+KINDS = ("auto", "mean", "degrees", "radians", "orientation", "labels")
+_TURNS = {"degrees": 360, "radians": 2 * np.pi, "orientation": 180}
 _ANGLE = re.compile(r"(?<![a-z])(?:polar|(?:polar)?ang(?:le)?|theta|phase)(?![a-z])", re.IGNORECASE)
 _INTENSITY = re.compile(r"_(?:bold|boldref|sbref|T1w)$")
 
@@ -42,7 +43,7 @@ def sample(weights: csr_array, values: NDArray[Any], kind: str) -> Floats:
     if kind == "mean":
         means = weights @ values / np.maximum(known, 1e-30)
     else:
-        turn = 360 if kind == "degrees" else 2 * np.pi
+        turn = _TURNS[kind]
         directions = np.exp(2j * np.pi / turn * values) * (values != 0)
         means = np.angle(weights @ directions) * turn / (2 * np.pi)
         if values.min() >= 0 and values.max() > turn / 2 * 1.001:
@@ -53,6 +54,8 @@ def sample(weights: csr_array, values: NDArray[Any], kind: str) -> Floats:
 def _kind(path: Path, name: str, values: NDArray[Any]) -> str:
     """What a map holds, going by its name and values."""
     values = values[np.isfinite(values)]
+    if name.endswith("orientation_deg"):
+        return "orientation"
     if _ANGLE.search(re.sub(r"(?:sub|ses|task|acq)-[^_]*", "", name)):
         if 0 < (peak := np.abs(values).max(initial=0)) <= 2 * np.pi + 1e-3:
             raise StriateError(

@@ -1,6 +1,5 @@
 """From definitions to regions. One that cannot be made keeps its place, with the reason."""
 
-import re
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -22,17 +21,13 @@ from striate.analysis.regions.search import (
     find_clusters,
     front_half,
 )
-from striate.analysis.regions.space import LEFT, NO_GEOMETRY, RIGHT, SIDES, Sides, Space
+from striate.analysis.regions.space import NO_GEOMETRY, SIDES, Sides, Space
 from striate.protocols.analyses.regions import Definition, RegionSettings
 from striate.protocols.errors import StriateError, suggestion
 
 NO_NEIGHBOURS = (
     f"The shape of the surface is unknown, so each hemisphere counts as one cluster. {NO_GEOMETRY}"
 )
-_NAMED_SIDE = {
-    code: re.compile(rf"^(?:ctx[-_])?(?:{words})[-_. ]|[-_. ](?:{words})$", re.IGNORECASE)
-    for code, words in ((LEFT, "lh?|left"), (RIGHT, "rh?|right"))
-}
 
 
 @dataclass(frozen=True, eq=False)
@@ -152,9 +147,9 @@ class Builder:
         return self.sources.space.sides
 
     def _with_named_sides(self, atlas: Atlas, sides: Sides) -> Sides:
-        named = {code: list(filter(pattern.search, atlas.names)) for code, pattern in _NAMED_SIDE.items()}
-        for code in (code for code in named if named[code]):
-            sides = np.where(self._place(atlas, named[code]), np.int8(code), sides)
+        for side, code in SIDES.items():
+            if parcels := atlas.of_side(side):
+                sides = np.where(self._place(atlas, parcels), np.int8(code), sides)
         return sides
 
     def _place(self, atlas: Atlas, parcels: Sequence[str] | None) -> Sides:

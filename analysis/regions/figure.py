@@ -89,12 +89,9 @@ def _slices(layers: list[tuple[Integers, list[str]]], view: View, reference: Pat
         for band, (keys, names), indices, n in zip(bands, layers, chosen, n_rows, strict=True):
             for place, index in enumerate(indices, 1):
                 axes, layer = band.add_subplot(n, _N_COLUMNS, place), view.upright(keys)[index]
-                view.show(
-                    axes, head[index], cmap="gray", vmin=0, vmax=1.3 * max(np.percentile(head, 99.5), 1e-9)
-                )
+                view.backdrop(axes, head[index], float(np.percentile(head, 99.5)))
                 style = {"cmap": ListedColormap(_COLOURS), "vmin": -0.5, "vmax": len(_COLOURS) - 0.5}
                 view.show(axes, np.where(layer > 0, _colours(layer), np.nan), **style)
-                axes.text(0.01, 0.98, "L", color="white", va="top", transform=axes.transAxes)
             band.legend(handles=_legend(names), loc="outside lower center", ncols=9, frameon=False)
     return figure
 

@@ -44,7 +44,9 @@ class Supplied:
 
     def read(self, layout: Layout, owner: object) -> Flags:
         if len(self.paths) > 1:
-            raise StriateError(f"{self.paths[0]} and {self.paths[1].name} are masks of one region. Keep one.")
+            raise StriateError(
+                f"{self.paths[0]} and {self.paths[1].name} are masks of one region. Keep one, or join them."
+            )
         return read_region(self.paths[0], layout, owner)
 
     def suits(self, layout: Layout) -> bool:
@@ -56,11 +58,10 @@ def on_surface(path: Path) -> bool:
 
 
 def as_one(paths: list[Path]) -> list[Path]:
-    """`paths`, with each pair of hemispheres as one name."""
+    """`paths`, with each pair of surface hemispheres as one name."""
     either = [path.with_name(re.sub("_hemi-[LR]_", "_hemi-?_", path.name, count=1)) for path in paths]
-    return sorted(
-        {both if either.count(both) > 1 else path for path, both in zip(paths, either, strict=True)}
-    )
+    pairs = zip(paths, either, strict=True)
+    return sorted({both if either.count(both) > 1 and on_surface(path) else path for path, both in pairs})
 
 
 @dataclass(frozen=True)
@@ -92,6 +93,15 @@ class Folder:
             if match and bool(match["made"]) == made:
                 found.setdefault((match["name"], on_surface(path)), []).append(path)
         return found
+
+    def strays(self) -> list[str]:
+        """A warning for each file that looks like the participant's mask, but that its name hides."""
+        known = {path for made in (False, True) for own in self._masks(made).values() for path in own}
+        return [
+            f"{path.name} is not used. Name a drawn mask like {self.stem}_label-V1_mask.nii.gz."
+            for path in sorted(self.path.glob(f"{self.stem}_*mask.*"))
+            if path not in known and path.suffix != ".json"
+        ]
 
     def untouched(self) -> list[Path]:
         """The masks that are as striate made them. If one hemisphere was edited, both are the user's."""

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable
 from pathlib import Path
 
-_START = r"(?<![^\s(])"
+_START = r"""(?<![^\s('"])"""
 _ABSOLUTE = re.compile(_START + r"(?:[A-Za-z]:)?[\\/](?:[^\s\\/]+[\\/])+")
 
 

@@ -12,6 +12,7 @@ from striate.analysis.regions.search import ALPHA, MAX_P
 from striate.analysis.regions.space import SIDES, Space
 from striate.analysis.regions.table import Row, row_warnings
 from striate.analysis.sections import Section
+from striate.protocols.errors import StriateError
 from striate.protocols.tables import write_table
 
 _N_CLUSTERS = 30
@@ -55,10 +56,14 @@ def region_section(
         caption = "Regions by anatomy and by response. Where they overlap, the smaller lies on top"
         section.add_figure(out, f"{stem}_regions", figure, caption)
     else:
-        for ending in ("png", "svg"):
-            (out / "figures" / f"{stem}_regions.{ending}").unlink(missing_ok=True)
+        _remove_figure(out, f"{stem}_regions")
     _add_clusters(section, regions, space, out, out / f"{stem}_clusters.tsv")
     return section
+
+
+def _remove_figure(out: Path, name: str) -> None:
+    for ending in ("png", "svg"):
+        (out / "figures" / f"{name}.{ending}").unlink(missing_ok=True)
 
 
 def _add_clusters(
@@ -87,10 +92,14 @@ def add_anatomy(
     section: Section, anatomy: Anatomy | None, regions: Mapping[str, Region], out: Path, stem: str
 ) -> None:
     """Join to `section` the anatomy's own, which shows how well labels can have landed."""
+    _remove_figure(out, f"{stem}_anatomy")
     if anatomy:
         imported = {name: own for name, own in regions.items() if own.source in ("atlas", "files")}
         masks = {name: own.sides > 0 for name, own in imported.items() if own.sides is not None}
-        more = anatomy.section(out, stem, masks)
+        try:
+            more = anatomy.section(out, stem, masks)
+        except StriateError as error:  # such as surfaces that recon-all has yet to make
+            more = Section(title="Anatomy", warnings=[*anatomy.warnings, f"There is no overlay. {error}"])
         section.methods = f"{more.methods} {section.methods}".strip()
         section.headline = f"{section.headline} {more.headline}".strip()
         section.warnings += more.warnings

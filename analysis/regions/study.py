@@ -68,6 +68,8 @@ def _localizers(who: Participant) -> list[str]:
 def _homes(who: Participant) -> list[Path]:
     settings = who.study.settings.regions
     texts = [*(settings.atlas or ()), *(text for own in settings.define.values() for text in own.files)]
+    anatomy = who.study.settings.anatomy
+    texts += filter(None, [*(settings.surfaces or ()), anatomy.t1w, anatomy.freesurfer, anatomy.transform])
     return [who.study.root, *(who.path(text).parent for text in texts)]
 
 
@@ -85,12 +87,15 @@ def _update(who: Participant) -> tuple[dict[str, Region], pd.DataFrame]:
 def _section(who: Participant) -> Section:
     who.tell(f"sub-{who.sub}: defining regions")
     regions, table = _update(who)
+    strays = region_folder(who.study, who.sub).strays()
     if not regions:
+        for warning in strays:
+            who.tell(warning)
         return Section(title="Regions")
     stem = f"sub-{who.sub}"
     section = region_section(regions, table, who.space, who.reference, who.results, stem)
     section.headline = f"{stem}{' (simulated)' * who.simulated}: {section.headline}"
     add_anatomy(section, who.anatomy, regions, who.results, stem)
-    warnings = [*who.warnings, *section.warnings]
+    warnings = [*who.warnings, *strays, *section.warnings]
     section.warnings = [relative_text(warning, _homes(who)) for warning in warnings]
     return section

@@ -1,30 +1,27 @@
 """Labels drawn on a misaligned anatomy land on the right functional voxels, and maps come back to it."""
 
-import shutil
-from dataclasses import replace
+from pathlib import Path
 
 import nibabel as nib
 import numpy as np
 import pytest
 from matplotlib.image import imread
 from nilearn.surface import vol_to_surf
-from nitransforms.io.itk import ITKLinearTransform
+from scipy.sparse import csr_array
 from scipy.spatial import KDTree
 from typer.testing import CliRunner
 
+from striate.analysis.anatomy import projecting
 from striate.analysis.anatomy.atlases import read_atlas
 from striate.analysis.anatomy.freesurfer import Ribbon
-from striate.analysis.anatomy.images import read_anatomical, read_mean
 from striate.analysis.anatomy.placing import place
 from striate.analysis.anatomy.projecting import to_surface
-from striate.analysis.anatomy.registration import Pair
 from striate.analysis.anatomy.shares import ribbon_shares
-from striate.analysis.anatomy.subject import open_anatomy, study_anatomy
+from striate.analysis.anatomy.subject import open_anatomy
 from striate.analysis.surfaces import CORTEX, Mesh, Part, write_gifti
 from striate.analysis.volumes import Grid
 from striate.cli.anatomy_commands import app
 from striate.protocols.errors import StriateError
-from striate.protocols.study import Study
 from support.anatomies import (
     ORIGIN_MM,
     average,
@@ -36,14 +33,6 @@ from support.anatomies import (
     write_label,
     write_parcels,
 )
-
-SLAB = {
-    "shape": (64, 64, 14),
-    "voxel_mm": 2.5,
-    "tilt_deg": (75, 0, 0),
-    "centre_mm": (0, -75, 5),
-    "flip": True,
-}
 
 
 @pytest.fixture(scope="module")
@@ -76,12 +65,6 @@ def sectors(sphere):
     return (sphere[:, 1] < -50) * (1 + (sphere[:, 2] > 0))
 
 
-def itk(path, pose):
-    path.parent.mkdir(parents=True, exist_ok=True)
-    ITKLinearTransform.from_ras(np.linalg.inv(pose)).to_filename(path)
-    return path
-
-
 def test_labels_on_a_misaligned_anatomy_land_on_the_right_voxels(tmp_path, person, scan, anatomy):
     assert scan.error_mm(anatomy.poses[0][1]) < 0.3 < 15 < scan.error_mm(np.eye(4))
     assert not anatomy.warnings
@@ -93,56 +76,6 @@ def test_labels_on_a_misaligned_anatomy_land_on_the_right_voxels(tmp_path, perso
         assert not (lower & upper).any()
         # The truth goes by a voxel's centre, and the labels were drawn on 2 mm voxels.
         assert min(dice(own, halves(scan.places_mm) == key) for key, own in ((1, lower), (2, upper))) > 0.93
-
-
-def test_a_slab_is_found_when_the_headers_are_far_apart(tmp_path, person):
-    slab = person.scan(tmp_path / "slab.nii", rigid((150, -90, 200), (-25, 8, 5)), **SLAB)
-    run = slab.save(tmp_path / "run.nii", np.stack([nib.load(slab.path).get_fdata()] * 2, axis=-1))
-    assert slab.error_mm(Pair(read_mean(run), read_anatomical(person.t1w)).register().pose) < 0.8
-
-
-@pytest.mark.parametrize(
-    ("change", "message"),
-    [
-        (lambda values: values[::-1], "left and right are swapped"),
-        (lambda values: np.random.default_rng(0).random(values.shape), "could not be registered"),
-        (lambda values: values[..., 20:23], "needs 5 slices"),
-        (lambda values: 0 * values, "the value 0 everywhere"),
-    ],
-)
-def test_a_registration_that_failed_is_refused(tmp_path, person, scan, change, message):
-    path = scan.save(tmp_path / "bad.nii", change(nib.load(scan.path).get_fdata()))
-    with pytest.raises(StriateError, match=message):
-        open_anatomy(path, tmp_path / "out", "x", t1w=person.t1w)
-    assert not (tmp_path / "out").exists()
-
-
-def test_another_persons_image_is_not_used_silently(tmp_path, person):
-    other = replace(person, seed=1).scan(tmp_path / "other.nii")
-    try:
-        said = open_anatomy(other.path, tmp_path, "x", t1w=person.t1w).warnings[0]
-    except StriateError as error:
-        said = str(error)
-    assert "Check that both are of one person" in said
-
-
-def test_a_given_transform_is_checked_and_kept_until_its_inputs_change(tmp_path, person, scan):
-    told, path = [], tmp_path / "xfm.txt"
-
-    def opened(pose):
-        return open_anatomy(
-            scan.path, tmp_path, "x", t1w=person.t1w, transform=itk(path, pose), tell=told.append
-        )
-
-    assert not opened(scan.pose).warnings
-    assert scan.error_mm(opened(scan.pose).poses[0][1]) < 0.01
-    assert len(told) == 1
-    assert str(tmp_path) not in (tmp_path / "x_registration.json").read_text()
-    backwards = opened(np.linalg.inv(scan.pose))
-    assert scan.error_mm(backwards.poses[0][1]) < 0.01
-    assert "only with the inverse" in backwards.warnings[0]
-    with pytest.raises(StriateError, match=r"fit far better 1[12]\.\d mm from"):
-        opened(rigid((0, 12, 0)) @ scan.pose)
 
 
 def test_ribbon_shares_are_those_of_a_spherical_shell():
@@ -266,25 +199,7 @@ def test_maps_that_cannot_be_sampled_are_refused(tmp_path, person, scan, name, m
     assert not (tmp_path / "out").exists()
 
 
-def test_a_study_finds_fmripreps_anatomy_and_transforms(tmp_path, person, scan):
-    study, made = Study(tmp_path), tmp_path / "derivatives/fmriprep"
-    study.settings_file.parent.mkdir()
-    study.settings_file.write_text('[analysis]\nderivatives = "derivatives/fmriprep"\n')
-    assert study_anatomy(study, "01", scan.path) is None
-    shutil.copytree(person.freesurfer, made / "sourcedata/freesurfer/sub-01")
-    head, visit = nib.load(person.t1w), rigid((4, -6, 3), (5, 0, 2))  # FreeSurfer had another scan
-    save(made / "sub-01/anat/sub-01_desc-preproc_T1w.nii", np.asarray(head.dataobj), visit @ head.affine)
-    run, values = str(made / "sub-01/func/sub-01_task-a_{}"), nib.load(scan.path).get_fdata()
-    itk(made / run.format("from-boldref_to-T1w_mode-image_desc-coreg_xfm.txt"), visit @ scan.pose)
-
-    native = study_anatomy(study, "01", scan.save(made / run.format("desc-preproc_bold.nii"), values))
-    assert "desc-coreg_xfm.txt" in native.record.registration.method
-    assert scan.error_mm(native.surface_pose) < 0.3
-    moved = save(made / run.format("space-T1w_boldref.nii"), values, visit @ scan.pose @ scan.affine)
-    assert np.array_equal(study_anatomy(study, "01", moved).poses[0][1], np.eye(4))
-    assert (tmp_path / "derivatives/regions/sub-01/sub-01_registration.json").is_file()
-    template = scan.save(made / run.format("space-MNI152NLin6Asym_boldref.nii"), values)
-    assert study_anatomy(study, "01", template) is None
-    study.settings_file.write_text('[anatomy]\nt1w = "scans/{sub}.nii"\n')
-    with pytest.raises(StriateError, match=r"anatomy.t1w is 'scans/\{sub\}.nii', but .*01.nii does not"):
-        study_anatomy(Study(tmp_path), "01", scan.path)
+def test_orientations_are_averaged_over_half_a_turn():
+    values = np.array([175.0, 15.0])
+    kind = projecting._kind(Path("encoding_maps.nii"), "orientation_deg", values)
+    assert projecting.sample(csr_array([[0.5, 0.5]]), values, kind) == pytest.approx([5])

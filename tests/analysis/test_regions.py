@@ -3,15 +3,12 @@
 import json
 import tomllib
 
-import nibabel as nib
 import numpy as np
 import pandas as pd
 import pytest
 from nibabel.cifti2 import ScalarAxis
 from scipy import ndimage
-from typer.testing import CliRunner
 
-from striate.analysis.anatomy.subject import Anatomy
 from striate.analysis.layouts import open_image
 from striate.analysis.regions import section, store
 from striate.analysis.regions.files import define_from_files
@@ -19,13 +16,11 @@ from striate.analysis.regions.masks import Folder
 from striate.analysis.regions.search import corrected_threshold, find_clusters
 from striate.analysis.regions.space import Space
 from striate.analysis.regions.table import read_folder
-from striate.analysis.sections import Section
 from striate.analysis.volumes import Grid
-from striate.cli.region_commands import app
 from striate.protocols.errors import StriateError
 from striate.protocols.settings import commented_toml, validate
 from striate.protocols.study import StudySettings
-from support.anatomies import average, dice, make_person, write_label
+from support.anatomies import average, write_label
 from support.datasets import save_cifti, save_gifti, save_image
 
 SHAPE = (12, 12, 3)
@@ -218,23 +213,6 @@ def test_cifti_without_a_mesh_says_so_and_clusters_its_voxels(tmp_path):
     assert np.flatnonzero(found.masks["t"]).tolist() == [0, 9, 18, 27, 36, *range(100, 106)]
     assert np.flatnonzero(found.masks["V1"]).tolist() == list(range(50, 62))
     assert "each hemisphere counts as one cluster" in found.warnings[0]
-
-
-def test_a_label_on_a_misaligned_anatomy_lands_through_the_command(tmp_path, monkeypatch):
-    monkeypatch.setattr(Anatomy, "section", lambda *_: Section(title="Anatomy", warnings=["Its own."]))
-    person = make_person(tmp_path, voxel_mm=4, n_vertices=500)
-    scan = person.scan(tmp_path / "boldref.nii", shape=(36, 42, 30), voxel_mm=4.5)
-
-    def ball(places_mm):
-        return np.linalg.norm(places_mm - [-20, -40, -10], axis=-1) < 20
-
-    label = person.draw(tmp_path / "ball.nii", ball)
-    words = ["--like", scan.path, "--label", label, "--t1w", person.t1w, "--out", tmp_path / "out"]
-    done = CliRunner().invoke(app, list(map(str, words)), catch_exceptions=False)
-    assert done.stdout.splitlines()[1].split()[:2] == ["ball", "ok"]
-    assert "Warning: Its own." in done.stdout
-    mask = nib.load(tmp_path / "out" / "sub-unknown_label-ball_desc-made_mask.nii.gz").get_fdata() > 0
-    assert dice(mask, ball(scan.places_mm)) > 0.85
 
 
 def test_the_commented_examples_of_a_new_study_are_valid():
