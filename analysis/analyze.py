@@ -75,7 +75,9 @@ def _options(study: Study, tasks: set[str]) -> dict[str, GlmOptions]:
                 f"colon. {suggestion(task, tasks)}"
             )
         contrasts[label].append(formula.strip())
-    shared = analysis.model_dump(include=set(GlmOptions.model_fields)) | {"skip": analysis.skip_runs}
+    shared = analysis.model_dump(include=set(GlmOptions.model_fields), exclude_none=True) | {
+        "skip": analysis.skip_runs
+    }
     return {
         task: validate(GlmOptions, shared | {"contrasts": own}, study.settings_file)
         for task, own in contrasts.items()

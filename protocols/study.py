@@ -43,8 +43,9 @@ class Analysis(Settings):
     """Columns of the confounds files, or ["none"]. Left out: motion and unsteady volumes."""
     smooth_mm: float | None = Field(None, ge=0, le=30, examples=[4.0])
     """The full width at half maximum by which to smooth. Left out, nothing is smoothed."""
-    method: Method = "bayes"
-    """How betas are fitted: "bayes", "ols" or "glmdenoise"."""
+    method: Method | None = Field(None, examples=["bayes"])
+    """How betas are fitted: "bayes", "ols" or "glmdenoise". Left out: "ols" for occluded scenes, in whose
+    other fits neighbouring trials lift accuracy above chance, and "bayes" for the rest."""
     shrink: Shrink = "auto"
     """For bayes: "always", "never", or "auto", which shrinks unless the order of trials follows a rule."""
     denoise: bool = True

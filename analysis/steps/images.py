@@ -29,6 +29,10 @@ from striate.protocols.runlog import RunLog
 from striate.protocols.study import Study
 
 
+def _shows_occluded(job: Job) -> bool:
+    return any(scan.log and "occluded" in scan.log.class_sets for scan in job.scans)
+
+
 @dataclass
 class Task:
     """One participant's, on its way through the steps."""
@@ -83,7 +87,8 @@ class Task:
         if not self.job or self.glm or (self.log and self.log.design == "retinotopy"):
             return
         contrasts = (*self.options.contrasts, *(floc_contrasts(self.log) if self.log else ()))
-        plan = plan_fit(self.job, self.options.model_copy(update={"contrasts": contrasts}))
+        method = self.study.settings.analysis.method or ("ols" if _shows_occluded(self.job) else "bayes")
+        plan = plan_fit(self.job, self.options.model_copy(update={"contrasts": contrasts, "method": method}))
         self.glm = fit_plan(plan, self.summary.folder(self.study), None, self.tell)
         self.summary.glm = self.glm.provenance
         self.summary.files += [path.name for path in self.glm.files]
@@ -99,7 +104,7 @@ class Task:
             data, regions = from_job(self.job), self._regions(self.job)
             fields = fit_input(data, study.settings.prf, None, self.options.smooth_mm, lambda share: None)
             summary.sections["prf"] = report_fields(fields, out, f"{stem}_", fields.mask, regions)[1]
-        elif any(scan.log and "occluded" in scan.log.class_sets for scan in self.job.scans):
+        elif _shows_occluded(self.job):
             self._occlusion(self.job, fit)
         else:
             self._describe(fit, {}, None)

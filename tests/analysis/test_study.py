@@ -59,7 +59,7 @@ def test_the_patch_lies_under_the_occluder_and_holds_the_planted_context(simulat
     assert all(
         topic in page for topic in ("Motion and noise", "Temporal SNR", "split-half r", "Head motion was")
     )
-    assert "not shrunk, because the design keeps some conditions apart" in page
+    assert summary.glm.method == "ols"
     pictures = re.findall(r'src="([^"]*)"', page)
     assert {link[:27] for link in pictures} == {"data:image/png;base64,iVBOR"}
     assert len(pictures) == len(list(summary.folder(simulated).glob("figures/*.png")))
@@ -236,7 +236,11 @@ def test_a_visit_on_another_grid_is_brought_onto_the_first(simulated):
 @pytest.mark.usefixtures("undrawn")
 def test_raw_images_are_corrected_unless_the_study_says_that_they_are(simulated):
     change_image(simulated, lambda values: np.roll(values, 1, axis=0))
-    (moved,) = analyze(simulated.root).summaries
+    text = simulated.settings_file.read_text()
+    simulated.settings_file.write_text(text.replace("[analysis]", '[analysis]\nmethod = "bayes"'))
+    result = analyze(simulated.root)
+    (moved,) = result.summaries
+    assert "not shrunk, because the design keeps some conditions apart" in result.report.read_text("utf-8")
     assert moved.decoding["V1+V2"][0].sets["occluded"].accuracy > 0.7
     simulated.settings_file.write_text(
         '[analysis]\npermutations = 0\npreprocess = false\nmethod = "glmdenoise"\nclassifiers = ["lda"]\n'
