@@ -13,4 +13,4 @@ class PrfSettings(Settings):
     hrf: Literal["fitted", "delay", "canonical"] = "fitted"
     """What of the HRF is fitted: its delay and width ("fitted"), its "delay", or nothing ("canonical")."""
     min_r2: float | None = Field(None, ge=0, lt=1, examples=[0.2])
-    """What a field must reach to be shown in figures. Left out: 0.05 on held-out runs, or 0.3 with one run."""
+    """What a field must reach to be drawn. Left out: 0.05 on held-out runs, or 0.3 with one run."""
