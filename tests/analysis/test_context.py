@@ -21,7 +21,6 @@ from striate.analysis.context.results import context_file, read_context
 from striate.analysis.contrasts import TARGET_MINUS_SURROUND
 from striate.analysis.glm import fit_glm
 from striate.analysis.patch import select_patch
-from striate.analysis.sections import Section
 from striate.analysis.volumes import Grid, read_volume, write_image
 from striate.cli.decode_commands import app
 from striate.localizers.planning import plan_run
@@ -31,12 +30,6 @@ from striate.protocols.files import write_json
 from striate.protocols.study import StudySettings
 
 N = 40
-
-
-@pytest.fixture
-def undrawn(monkeypatch):
-    """Figures are built, but not rendered, which is slow."""
-    monkeypatch.setattr(Section, "add_figure", lambda *arguments: None)
 
 
 @cache

@@ -49,14 +49,6 @@ def texture(tmp_path_factory):
     return SimpleNamespace(study=study, shown=shown, log=log, images=study.stimuli / "synths" / "images.tsv")
 
 
-@pytest.fixture
-def undrawn(monkeypatch):
-    """Figures take most of the time."""
-    monkeypatch.setattr(reporting.Section, "add_figure", lambda *arguments: None)
-    for name in ("scores_figure", "triangles_figure"):
-        monkeypatch.setattr(reporting, name, lambda *arguments: None)
-
-
 def write_fit(path, texture, sub=1, n_runs=6, without=(), simulated=True):
     """Row 0 of the grid is texture-like, row 1 arrangement-selective and row 2 noise."""
     rng, names = np.random.default_rng(sub), np.array(sorted(texture.shown))
