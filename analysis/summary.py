@@ -1,6 +1,5 @@
 """What `analyze` found for one participant and task. The report is made from these alone."""
 
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -10,6 +9,7 @@ from pydantic import BaseModel
 
 from striate.analysis.betas import Provenance
 from striate.analysis.decode import DecodingReport
+from striate.analysis.regions.paths import relative_text
 from striate.analysis.sections import Section
 from striate.protocols.errors import StriateError
 from striate.protocols.files import FORMAT_VERSION, check_format, read_json, write_json
@@ -122,7 +122,7 @@ class Summary(BaseModel):
             yield
         except StriateError as error:
             # Results are shared, so they name files from the study's folder.
-            text = str(error).replace(f"{study.root}{os.sep}", "").replace(f" {study.root} ", " STUDY ")
+            text = relative_text(str(error).replace(f" {study.root} ", " STUDY "), [study.root])
             if text not in (self.failure or ""):
                 self.failure = f"{self.failure or ''} {text}".lstrip()
 
