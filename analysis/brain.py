@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from striate.analysis.layouts import read_region, read_units
 from striate.analysis.scans import Recording
 from striate.analysis.trials import Flags
-from striate.analysis.volumes import Grid, Singles, Voxels
+from striate.analysis.volumes import Grid, Singles, Voxels, all_voxels
 from striate.protocols.errors import StriateError
 
 _MASK_VOLUMES = 10
@@ -55,12 +55,12 @@ def automatic_mask(scans: Sequence[Recording]) -> Voxels:
         return np.argwhere(inside)
     if isinstance(first.grid, Grid):
         return bright_voxels(scans[0])
-    return np.argwhere(np.ones(first.grid.shape, bool))
+    return all_voxels(first.grid.shape)
 
 
 def bright_voxels(scan: Recording) -> Voxels:
     """The head, as the first steady volumes show it; or, in an image centred on zero, whatever varies."""
-    everywhere, marked = np.argwhere(np.ones(scan.header.grid.shape, bool)), scan.confounds_file.unsteady
+    everywhere, marked = all_voxels(scan.header.grid.shape), scan.confounds_file.unsteady
     marked = marked[: _MASK_VOLUMES + marked.argmin()]
     start = np.nan_to_num(read_units(scan.header, everywhere, len(marked)), copy=False, posinf=0, neginf=0)
     start = start[(first := int(unsteady_volumes(start, np.ones(len(everywhere), bool), marked).argmin())) :]

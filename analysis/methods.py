@@ -6,6 +6,7 @@ from striate.analysis.betas import Provenance
 from striate.analysis.models.pooled import N_BOOTSTRAPS
 from striate.analysis.models.runs import FAMILY
 
+AS_GIVEN = "The images were fitted as given, with no correction of motion or slice timing."
 _DRIFT = "polynomials to the degree of half its minutes"
 
 
@@ -21,9 +22,7 @@ def _span(values: list[int]) -> str:
 def _images(made: Provenance) -> Iterator[str]:
     if made.simulated:
         yield "The BOLD images are simulated."
-    yield from made.preprocessing or [
-        "The images were fitted as given, with no correction of motion or slice timing."
-    ]
+    yield from made.preprocessing or [AS_GIVEN]
     yield (
         f"They were smoothed by {made.smooth_mm:g} mm (FWHM)."
         if made.smooth_mm

@@ -140,8 +140,9 @@ def read_series(header: Header, voxels: Voxels, n_volumes: int | None = None) ->
     return series
 
 
-def all_voxels(grid: Grid) -> Voxels:
-    return np.argwhere(np.ones(grid.shape, bool))
+def all_voxels(shape: tuple[int, ...]) -> Voxels:
+    """Of a grid or a mesh, in C order."""
+    return np.argwhere(np.ones(shape, bool))
 
 
 def read_volume(path: Path) -> Floats:
@@ -149,7 +150,7 @@ def read_volume(path: Path) -> Floats:
     header = read_header(path)
     if header.n_volumes > 1:
         raise StriateError(f"{path} has {header.n_volumes} volumes; a mask or map has one.")
-    return read_series(header, all_voxels(header.grid)).reshape(header.grid.shape).astype(float)
+    return read_series(header, all_voxels(header.grid.shape)).reshape(header.grid.shape).astype(float)
 
 
 def read_mask(path: Path, grid: Grid, owner: object) -> NDArray[np.bool_]:

@@ -81,7 +81,9 @@ def read_volumes(path: Path, limit: int | None = None) -> tuple[Grid, NDArray[An
     grid, n_volumes = read_grid(path)
     n_volumes = min(n_volumes, limit or n_volumes)
     if n_volumes > 1 and path.suffix not in (".mgz", ".mgh"):
-        return grid, read_series(read_header(path), all_voxels(grid), n_volumes).reshape(-1, *grid.shape)
+        return grid, read_series(read_header(path), all_voxels(grid.shape), n_volumes).reshape(
+            -1, *grid.shape
+        )
     with reading(path, "NIfTI or MGH"):
         image: Any = nib.load(path, mmap=False)
         values = np.asanyarray(image.dataobj).reshape(*grid.shape, -1)

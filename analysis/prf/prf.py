@@ -22,7 +22,7 @@ from striate.analysis.prf.stimulus import check_apertures, from_apertures
 from striate.analysis.scans import log_of
 from striate.analysis.sections import Section
 from striate.analysis.series import load_series, threads
-from striate.analysis.volumes import Singles, Voxels
+from striate.analysis.volumes import Singles, Voxels, all_voxels
 from striate.protocols.analyses.prf import PrfSettings
 from striate.protocols.errors import StriateError
 from striate.protocols.regressors import drift_basis
@@ -111,7 +111,7 @@ def fit_prf(
     layout, own_mask = data.recordings[0].header.grid, Path(mask) if mask else None
     fields = fit_input(data, settings, own_mask, reading.smooth_mm, progress)
     # With no mask, the rows are the whole image's, so that they need no file to be placed.
-    return _finish(fields, Path(out), "", fields.mask if mask else np.argwhere(np.ones(layout.shape, bool)))
+    return _finish(fields, Path(out), "", fields.mask if mask else all_voxels(layout.shape))
 
 
 def fit_study_prf(

@@ -11,6 +11,7 @@ from nibabel.affines import apply_affine
 from scipy.stats import theilslopes
 
 from striate.analysis.layouts import Layout, write_map
+from striate.analysis.methods import AS_GIVEN
 from striate.analysis.prf import figures
 from striate.analysis.prf.inputs import PrfInput
 from striate.analysis.prf.overlaps import SIGMA_RANGE
@@ -225,10 +226,7 @@ def _methods(fields: Fields) -> str:
     }[settings.hrf]
     sentences = [
         "The BOLD images are simulated." * data.simulated,
-        *(
-            data.preprocessing
-            or ["The images were fitted as given, with no correction of motion or slice timing."]
-        ),
+        *(data.preprocessing or [AS_GIVEN]),
         f"They were smoothed by {fields.smooth_mm:g} mm (FWHM)." if fields.smooth_mm else "",
         "Each unit's receptive field is an isotropic Gaussian with a positive gain (Dumoulin and Wandell, "
         "2008)"

@@ -23,6 +23,7 @@ from striate.analysis.regions.spaces import open_space
 from striate.analysis.regions.store import store_regions
 from striate.analysis.regions.study import Defined
 from striate.analysis.surface_masks import both_sides
+from striate.analysis.volumes import all_voxels
 from striate.protocols.analyses.regions import Definition, RegionSettings, check_definitions
 from striate.protocols.errors import StriateError
 from striate.protocols.settings import validate
@@ -171,5 +172,5 @@ def _read_stat(name: str, paths: list[str], like: Image, dof: float) -> Contrast
     like.grid.check(image.grid, like.path, image.path)
     if image.n_volumes > 1:
         raise StriateError(f"{image.path} has {image.n_volumes} volumes. Give one t or z map.")
-    values = read_units(image, np.argwhere(np.ones(like.grid.shape, bool)))
+    values = read_units(image, all_voxels(like.grid.shape))
     return Contrast(name, np.nan_to_num(values.astype(float)).reshape(like.grid.shape), dof)

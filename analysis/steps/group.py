@@ -21,10 +21,8 @@ def analyse_groups(study: Study, everyone: Sequence[Summary], tell: Callable[[st
             groups.append(group := Summary(sub="", task=task, emulated_group=emulated))
             out = group.folder(study)
             for topic, combine in _FROM_FILES.items():
-                if (
-                    len(found := [(own.folder(study), own.stem) for own in members if topic in own.sections])
-                    > 1
-                ):
+                found = [(own.folder(study), own.stem) for own in members if topic in own.sections]
+                if len(found) > 1:
                     tell(f"{group.title}: {topic}")
                     with group.recording_failure(study):
                         if (section := combine(study, found, out, group.stem)).files or section.warnings:

@@ -109,8 +109,9 @@ class Task:
         else:
             self._describe(fit, {}, None)
             if log and log.design == "natural-images":
-                regions = self._regions(self.job)
-                summary.sections["encoding"] = encode_study(study, fit.betas, log, regions, out, stem, tell)
+                summary.sections["encoding"] = encode_study(
+                    study, fit.betas, log, self._regions(self.job), out, stem, tell
+                )
             elif log and log.design == "natural-vs-synth":
                 summary.sections["geometry"] = analyse_geometry(
                     study, fit.conditions, fit.betas, log, self._regions(self.job), out, stem, tell

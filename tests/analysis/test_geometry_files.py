@@ -72,7 +72,7 @@ def write_fit(path, texture, sub=1, n_runs=6, without=(), simulated=True):
         latency=LATENCY,
     )
     rows |= {"sequence": 0 * kept, "fixation_break": kept < 0}
-    with drafting(path, GRID, all_voxels(GRID), rows) as draft:
+    with drafting(path, GRID, all_voxels(GRID.shape), rows) as draft:
         draft.write("betas", slice(None), rng.normal(betas)[kept])
         draft.write("noise_sd", slice(None), np.ones((n_runs, 360)))
         draft.finish(made)
